@@ -1,0 +1,1 @@
+//! Convoy's MLIR dialects, a safe layer over melior, and the interpreter.

@@ -1,0 +1,79 @@
+//! Checking part of a result, where the whole reference would take too long.
+
+use super::{Expected, Leeway, Report, expect, ops::of_products};
+use crate::random::Random;
+use crate::reference::convolution::{Rows, row_sums};
+use crate::reference::elementwise::operand_indices;
+use crate::{Convolution, ElementType, Map, MapOperand, Op, Tensor, TensorType};
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+/// Expected values for some elements of an op's result.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    ty: TensorType,
+    indices: Vec<usize>,
+    expected: Expected,
+}
+
+impl Sample {
+    /// Computes a convolution at about `places` pixels, in every channel: the first and last few, where tiles are
+    /// ragged, and a seeded choice of the rest. Any other op is computed in full.
+    pub fn new(op: &Op, operands: &[Tensor], places: usize, leeway: Leeway) -> Result<Self> {
+        let ty = op.result_type(&operands.iter().map(|operand| operand.ty().clone()).collect_vec())?;
+        let exact = operands.iter().cloned().map(Expected::from).collect_vec();
+        match op {
+            Op::Convolution(problem) if ty.count() > 0 => {
+                Self::of_convolution(problem, &exact, places, leeway)
+            }
+            _ => Ok(Self { indices: (0..ty.count()).collect(), expected: expect(op, &exact, leeway)?, ty }),
+        }
+    }
+
+    fn of_convolution(
+        problem: &Convolution,
+        operands: &[Expected],
+        places: usize,
+        leeway: Leeway,
+    ) -> Result<Self> {
+        let (all, ty) = (Rows::of(problem), problem.result_type());
+        let rows = choose(all.count(), places);
+        let indices = rows.iter().flat_map(|&row| all.indices(row)).collect_vec();
+        let value =
+            row_sums(problem, [&operands[0].value, &operands[1].value], &rows, problem.sums, |value| value);
+        let sums = of_products(value, &operands[..2], problem.reduction_length(), leeway, |pair, term| {
+            row_sums(problem, pair, &rows, ElementType::F64, term)
+        });
+        let Some(epilogue) = &problem.epilogue else { return Ok(Self { ty, indices, expected: sums }) };
+
+        let mut gathered = vec![sums];
+        for (operand, own) in operands[2..].iter().zip(operand_indices(epilogue, &ty.shape)) {
+            let flat = TensorType::new(operand.value.ty().element, [indices.len()]);
+            gathered.push(Tensor::from_fn(flat, |position| operand.value.get(own(indices[position]))).into());
+        }
+        let whole = gathered.iter().map(|operand| MapOperand::whole(operand.value.ty().clone())).collect();
+        let map = Op::Map {
+            shape: vec![indices.len()],
+            map: Map { operands: whole, formula: epilogue.formula.clone() },
+        };
+        Ok(Self { expected: expect(&map, &gathered, leeway)?, ty, indices })
+    }
+
+    /// Compares the sampled elements of a backend's whole result.
+    pub fn compare(&self, actual: &Tensor) -> Result<Report> {
+        ensure!(*actual.ty() == self.ty, "the result is {}, but must be {}", actual.ty(), self.ty);
+        Ok(self.expected.compare_with(&self.ty, |position| {
+            let index = self.indices[position];
+            (index, actual.get(index))
+        }))
+    }
+}
+
+fn choose(count: usize, wanted: usize) -> Vec<usize> {
+    if count <= wanted {
+        return (0..count).collect();
+    }
+    let (ends, mut random) = (wanted.div_ceil(8), Random::new(count as u64));
+    let inner = (2 * ends..wanted).map(|_| random.between(0..=count - 1));
+    (0..ends).chain(count - ends..count).chain(inner).sorted().dedup().collect()
+}

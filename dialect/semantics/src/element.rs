@@ -1,0 +1,302 @@
+//! Element types and single values.
+
+use half::{bf16, f16};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// The type of a tensor's elements. Integers are signless and read as signed, but for `i1`, which is 0 or 1.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum ElementType {
+    I1,
+    I8,
+    I16,
+    I32,
+    I64,
+    F16,
+    BF16,
+    F32,
+    F64,
+}
+
+impl ElementType {
+    /// The width of a value.
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::I1 => 1,
+            Self::I8 => 8,
+            Self::I16 | Self::F16 | Self::BF16 => 16,
+            Self::I32 | Self::F32 => 32,
+            Self::I64 | Self::F64 => 64,
+        }
+    }
+
+    /// The size of an element in memory, where an `i1` takes a byte.
+    pub fn bytes(self) -> usize {
+        self.bits().div_ceil(8) as usize
+    }
+
+    /// Whether this is a floating-point type.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+    }
+
+    /// The type in which backends sum values of this type.
+    pub fn accumulator(self) -> Self {
+        match self {
+            Self::F16 | Self::BF16 => Self::F32,
+            Self::I8 | Self::I16 => Self::I32,
+            other => other,
+        }
+    }
+
+    /// The least and the greatest value, which for floats are the infinities.
+    pub fn range(self) -> (Scalar, Scalar) {
+        if self.is_float() {
+            return (Scalar::Float(f64::NEG_INFINITY), Scalar::Float(f64::INFINITY));
+        }
+        let greatest = i64::MAX >> (64 - self.bits());
+        match self {
+            Self::I1 => (Scalar::Int(0), Scalar::Int(1)),
+            _ => (Scalar::Int(!greatest), Scalar::Int(greatest)),
+        }
+    }
+
+    /// Zero, as a value of this type.
+    pub fn zero(self) -> Scalar {
+        self.fit(Scalar::Int(0))
+    }
+
+    /// Whether every value of `other` is a value of this type.
+    pub fn holds(self, other: Self) -> bool {
+        match (self.float_format(), other.float_format()) {
+            (Some((digits, exponent)), Some((other_digits, other_exponent))) => {
+                digits >= other_digits && exponent <= other_exponent
+            }
+            (Some((digits, _)), None) => digits + 1 >= other.bits() as i32,
+            (None, Some(_)) => false,
+            (None, None) => self.bits() >= other.bits(),
+        }
+    }
+
+    /// A float's significant bits and the exponent of its least normal number.
+    fn float_format(self) -> Option<(i32, i32)> {
+        match self {
+            Self::F16 => Some((11, -14)),
+            Self::BF16 => Some((8, -126)),
+            Self::F32 => Some((24, -126)),
+            Self::F64 => Some((53, -1022)),
+            _ => None,
+        }
+    }
+
+    /// The distance between neighbouring floats near `value`, or 0 for an integer type.
+    pub fn spacing(self, value: f64) -> f64 {
+        let Some((digits, least)) = self.float_format() else { return 0.0 };
+        let exponent = ((value.to_bits() >> 52) & 0x7ff) as i32 - 1023;
+        libm::scalbn(1.0, exponent.max(least) + 1 - digits)
+    }
+
+    /// The value of this type that stands for `value`: floats round to nearest even, and integers wrap.
+    pub fn fit(self, value: Scalar) -> Scalar {
+        match (self, value) {
+            (Self::I1, _) => Scalar::Int(value.as_i64() & 1),
+            (Self::I8 | Self::I16 | Self::I32 | Self::I64, _) => {
+                let unused = 64 - self.bits();
+                Scalar::Int(value.as_i64() << unused >> unused)
+            }
+            (Self::F64, _) => Scalar::Float(value.as_f64()),
+            (Self::F32, Scalar::Int(value)) => Scalar::Float(f64::from(value as f32)),
+            (Self::F32, Scalar::Float(value)) => Scalar::Float(f64::from(value as f32)),
+            (Self::F16 | Self::BF16, _) => {
+                // `half` may go by way of f32 and round twice, so it is left only the overflow to find.
+                let value = value.as_f64();
+                let spacing = self.spacing(value);
+                let rounded = (value / spacing).round_ties_even() * spacing;
+                Scalar::Float(match self {
+                    Self::F16 => f16::from_f64(rounded).to_f64(),
+                    _ => bf16::from_f64(rounded).to_f64(),
+                })
+            }
+        }
+    }
+
+    /// Reads element `index` of a little-endian array.
+    #[inline]
+    pub fn read(self, array: &[u8], index: usize) -> Scalar {
+        fn at<const N: usize>(array: &[u8], index: usize) -> [u8; N] {
+            array.as_chunks::<N>().0[index]
+        }
+        match self {
+            Self::I1 => Scalar::Int((array[index] != 0).into()),
+            Self::I8 => Scalar::Int((array[index] as i8).into()),
+            Self::I16 => Scalar::Int(i16::from_le_bytes(at(array, index)).into()),
+            Self::I32 => Scalar::Int(i32::from_le_bytes(at(array, index)).into()),
+            Self::I64 => Scalar::Int(i64::from_le_bytes(at(array, index))),
+            Self::F16 => Scalar::Float(f16::from_le_bytes(at(array, index)).to_f64_const()),
+            Self::BF16 => Scalar::Float(bf16::from_le_bytes(at(array, index)).to_f64()),
+            Self::F32 => Scalar::Float(f32::from_le_bytes(at(array, index)).into()),
+            Self::F64 => Scalar::Float(f64::from_le_bytes(at(array, index))),
+        }
+    }
+
+    /// Fits `value` to this type and writes it to `element`, which is [`Self::bytes`] long.
+    #[inline]
+    pub fn write(self, value: Scalar, element: &mut [u8]) {
+        let value = self.fit(value);
+        match self {
+            Self::F16 => element.copy_from_slice(&f16::from_f64(value.as_f64()).to_le_bytes()),
+            Self::BF16 => element.copy_from_slice(&bf16::from_f64(value.as_f64()).to_le_bytes()),
+            Self::F32 => element.copy_from_slice(&(value.as_f64() as f32).to_le_bytes()),
+            Self::F64 => element.copy_from_slice(&value.as_f64().to_le_bytes()),
+            _ => element.copy_from_slice(&value.as_i64().to_le_bytes()[..self.bytes()]),
+        }
+    }
+}
+
+/// One element of any type, widened without loss. Equality is by bits, with all NaNs equal.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")] // JSON has no infinities.
+#[allow(missing_docs)]
+pub enum Scalar {
+    Int(i64),
+    Float(f64),
+}
+
+impl Scalar {
+    /// The nearest `f64`.
+    #[inline]
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Int(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+
+    /// The value as an integer; a float truncates and saturates.
+    #[inline]
+    pub fn as_i64(self) -> i64 {
+        match self {
+            Self::Int(value) => value,
+            Self::Float(value) => value as i64,
+        }
+    }
+
+    /// Numeric order, which a NaN lacks.
+    pub fn order(self, other: Self) -> Option<std::cmp::Ordering> {
+        match (self, other) {
+            (Self::Int(left), Self::Int(right)) => Some(left.cmp(&right)),
+            _ => self.as_f64().partial_cmp(&other.as_f64()),
+        }
+    }
+
+    fn key(self) -> (bool, u64) {
+        match self {
+            Self::Int(value) => (false, value as u64),
+            Self::Float(value) if value.is_nan() => (true, f64::NAN.to_bits()),
+            Self::Float(value) => (true, value.to_bits()),
+        }
+    }
+}
+
+impl PartialEq for Scalar {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Scalar {}
+
+impl std::hash::Hash for Scalar {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
+impl From<i64> for Scalar {
+    fn from(value: i64) -> Self {
+        Self::Int(value)
+    }
+}
+
+impl From<f64> for Scalar {
+    fn from(value: f64) -> Self {
+        Self::Float(value)
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Int(value) => write!(f, "{value}"),
+            Self::Float(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+impl From<Scalar> for String {
+    fn from(value: Scalar) -> Self {
+        value.to_string()
+    }
+}
+
+impl TryFrom<String> for Scalar {
+    type Error = std::num::ParseFloatError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self::Int).or_else(|_| text.parse().map(Self::Float))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{ElementType::*, *};
+
+    #[test]
+    fn narrow_floats_round_once() {
+        // In f32 this is the tie between 1 and the next f16, which would then round down.
+        let above_tie = 1.0 + 2f64.powi(-11) + 2f64.powi(-40);
+        assert_eq!(F16.fit(above_tie.into()), Scalar::Float(1.0 + 2f64.powi(-10)));
+        assert_eq!(F16.fit((1.0 + 2f64.powi(-11)).into()), Scalar::Float(1.0));
+        assert_eq!(F16.fit(65519.0.into()), Scalar::Float(65504.0));
+        assert_eq!(F16.fit(65520.0.into()), Scalar::Float(f64::INFINITY));
+        assert_eq!(F16.fit(2f64.powi(-24).into()), Scalar::Float(2f64.powi(-24)));
+        assert_eq!(BF16.fit(257.into()), Scalar::Float(256.0));
+        assert_eq!(BF16.fit(f64::NEG_INFINITY.into()), Scalar::Float(f64::NEG_INFINITY));
+    }
+
+    #[test]
+    fn integers_wrap() {
+        assert_eq!(I8.fit(128.into()), Scalar::Int(-128));
+        assert_eq!(I8.range(), (Scalar::Int(-128), Scalar::Int(127)));
+        assert_eq!(I1.fit((-1).into()), Scalar::Int(1));
+    }
+
+    #[test]
+    fn holds_needs_both_digits_and_range() {
+        assert!(F32.holds(BF16) && F32.holds(I16) && BF16.holds(I8) && I32.holds(I8));
+        assert!(!F16.holds(BF16) && !BF16.holds(F16) && !F32.holds(I32) && !I64.holds(F16));
+    }
+
+    #[test]
+    fn scalars_survive_json() {
+        for value in [3.into(), 3.0.into(), (-0.0).into(), 1e300.into(), f64::NAN.into(), F32.range().0] {
+            let text = serde_json::to_string(&value).unwrap();
+            assert_eq!(serde_json::from_str::<Scalar>(&text).unwrap(), value);
+        }
+    }
+}

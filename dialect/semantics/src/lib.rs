@@ -1,0 +1,28 @@
+//! What Convoy's ops mean, in plain Rust.
+//!
+//! Each tensor op of the `conv` dialect is one value of [`Op`]. That value is what the verifier checks, what
+//! passes match and build, what kernel generators compile and what a bundle stores for the tuner.
+//! [`reference`] computes ops, and [`check`] decides whether a backend's result is close enough.
+
+pub mod check;
+mod convolution;
+mod element;
+mod formula;
+mod layout;
+mod op;
+pub mod random;
+pub mod reference;
+mod resize;
+mod scalar;
+mod tensor;
+mod window;
+
+pub use convolution::{Convolution, Direction, Role};
+pub use element::{ElementType, Scalar};
+pub use formula::{Formula, Map, MapOperand, Step};
+pub use layout::{DimOrder, Layout};
+pub use op::{Op, Pad, Pool, PoolKind, ReduceKind, Slice};
+pub use resize::{Coordinates, Interpolation, Resize};
+pub use scalar::{Binary, Conversion, Overflow, Predicate, Rounding, ScalarOp, Unary};
+pub use tensor::{Port, Tensor, TensorType, permute, strides};
+pub use window::{Axis, PaddingSplit};

@@ -1,0 +1,170 @@
+//! Seeded tensors and problems, the same on every machine.
+
+use crate::{
+    Axis, Binary, Conversion, Convolution, DimOrder, ElementType, Formula, Layout, Map, MapOperand, Overflow,
+    Predicate, Rounding, Scalar, ScalarOp, Tensor, TensorType, Unary,
+};
+use rand::{Rng, RngCore, SeedableRng, seq::SliceRandom};
+use rand_xoshiro::SplitMix64;
+use std::ops::RangeInclusive;
+
+/// A seeded source of test data.
+pub struct Random(SplitMix64);
+
+impl Random {
+    /// The source with this seed.
+    pub fn new(seed: u64) -> Self {
+        Self(SplitMix64::seed_from_u64(seed))
+    }
+
+    /// A number in the range.
+    pub fn between(&mut self, range: RangeInclusive<usize>) -> usize {
+        self.0.random_range(range)
+    }
+
+    /// True once in `times`.
+    pub fn one_in(&mut self, times: usize) -> bool {
+        self.between(1..=times) == 1
+    }
+
+    /// One of the options.
+    pub fn pick<T: Clone>(&mut self, options: &[T]) -> T {
+        options[self.between(0..=options.len() - 1)].clone()
+    }
+
+    /// The numbers below `count` in some order.
+    pub fn permutation(&mut self, count: usize) -> Vec<usize> {
+        let mut numbers: Vec<_> = (0..count).collect();
+        numbers.shuffle(&mut self.0);
+        numbers
+    }
+
+    /// Uniform values: floats in [-1, 1), `i1` and `i8` over their range, and wider integers in [-1024, 1024).
+    pub fn tensor(&mut self, ty: &TensorType) -> Tensor {
+        let (seed, element) = (self.0.next_u64(), ty.element);
+        Tensor::from_fn(ty.clone(), |index| {
+            let bits = SplitMix64::seed_from_u64(seed.wrapping_add(index as u64)).next_u64() as i64;
+            if element.is_float() {
+                Scalar::Float(bits as f64 / -(i64::MIN as f64))
+            } else {
+                Scalar::Int(bits >> 53)
+            }
+        })
+    }
+
+    /// A tensor of each type.
+    pub fn tensors(&mut self, types: &[TensorType]) -> Vec<Tensor> {
+        types.iter().map(|ty| self.tensor(ty)).collect()
+    }
+
+    /// A valid window with at least one output, over an input of at most `longest` elements.
+    pub fn axis(&mut self, longest: usize) -> Axis {
+        loop {
+            let mut padding =
+                || if self.one_in(6) { -(self.between(1..=2) as i64) } else { self.between(0..=3) as i64 };
+            let axis = Axis {
+                low: padding(),
+                high: padding(),
+                input: self.between(1..=longest),
+                taps: self.pick(&[1, 1, 2, 3, 3, 4, 5]),
+                stride: self.pick(&[1, 1, 1, 2, 2, 3]),
+                dilation: self.pick(&[1, 1, 1, 2, 3]),
+                input_dilation: self.pick(&[1, 1, 1, 1, 1, 2, 3]),
+            };
+            if axis.validate().is_ok() && axis.output() > 0 {
+                return axis;
+            }
+        }
+    }
+
+    /// A small forward convolution of any type, layout, window and grouping, often with an epilogue.
+    pub fn convolution(&mut self) -> Convolution {
+        use ElementType::*;
+        let spatial = self.pick(&[1, 2, 2, 2, 3]);
+        let axes = (0..spatial).map(|_| self.axis([24, 12, 5][spatial - 1])).collect();
+        let groups = self.pick(&[1, 1, 1, 2, 3, 8]);
+        let widths: &[_] = if groups == 1 { &[1, 3, 4, 8, 13, 16, 32, 40] } else { &[1, 1, 2, 4, 5, 16] };
+        let (channels, filters) = (groups * self.pick(widths), groups * self.pick(widths));
+        let element = self.pick(&[F16, F16, BF16, F32, F32, F64, I8, I8]);
+        let mut problem = Convolution::new(element, self.between(1..=3), channels, filters, axes);
+        problem.groups = groups;
+        if self.one_in(5) {
+            problem.sums = element.accumulator();
+        }
+        let mut order = || DimOrder(self.permutation(spatial + 2));
+        let shuffled = Layout { input: order(), filter: order(), output: order() };
+        problem.layout =
+            self.pick(&[Layout::channels_last(spatial), Layout::channels_first(spatial), shuffled]);
+        problem.epilogue = (!self.one_in(4)).then(|| self.epilogue(&problem));
+        problem
+    }
+
+    /// An epilogue for this problem: a few operands broadcast in various ways, an activation, and a conversion.
+    pub fn epilogue(&mut self, problem: &Convolution) -> Map {
+        let sums = problem.sums_type();
+        let channel = problem.layout.of(problem.result_role()).channel();
+        let working = if sums.element.is_float() || self.one_in(4) { sums.element } else { ElementType::F32 };
+        let operands: Vec<_> = (0..self.between(0..=3))
+            .map(|_| {
+                let some = self.permutation(sums.rank()).split_off(self.between(0..=sums.rank()));
+                let dims = self.pick(&[vec![channel], vec![channel], (0..sums.rank()).collect(), some]);
+                MapOperand { ty: TensorType::new(working, crate::permute(&sums.shape, &dims)), dims }
+            })
+            .collect();
+        let formula = self.formula(problem, working, operands.len()).expect("each step suits its operands");
+        Map { operands, formula }
+    }
+
+    fn formula(
+        &mut self,
+        problem: &Convolution,
+        working: ElementType,
+        operands: usize,
+    ) -> anyhow::Result<Formula> {
+        let mut formula = Formula::new([vec![problem.sums], vec![working; operands]].concat());
+        let constant = |formula: &mut Formula, value: f64| {
+            formula.push(ScalarOp::Constant(working, working.fit(value.into())), &[])
+        };
+        let mut value = 0;
+        if problem.sums != working {
+            // Brings typical sums into the range of an i8, so that not every result saturates.
+            let scale = constant(&mut formula, 0.01 / (problem.reduction_length().max(1) as f64).sqrt())?;
+            value = formula.push(ScalarOp::Convert(Conversion::to(working)), &[value])?;
+            value = formula.push(ScalarOp::Binary(Binary::Mul), &[value, scale])?;
+        }
+        for operand in 1..=operands {
+            let op = self.pick(&[Binary::Add, Binary::Add, Binary::Mul, Binary::Sub, Binary::Max]);
+            value = formula.push(ScalarOp::Binary(op), &[value, operand])?;
+        }
+        value = match self.between(0..=5) {
+            0 | 1 => formula.push(ScalarOp::relu(working), &[value])?,
+            2 => formula.push(ScalarOp::Clamp(working.zero(), working.fit(6.into())), &[value])?,
+            3 if working.is_float() => formula.push(ScalarOp::Unary(Unary::Tanh), &[value])?,
+            4 if working.is_float() => {
+                let (zero, slope) = (constant(&mut formula, 0.0)?, constant(&mut formula, 0.125)?);
+                let positive = formula.push(ScalarOp::Compare(Predicate::Gt), &[value, zero])?;
+                let leaked = formula.push(ScalarOp::Binary(Binary::Mul), &[value, slope])?;
+                formula.push(ScalarOp::Select, &[positive, value, leaked])?
+            }
+            _ => value,
+        };
+        if !problem.sums.is_float() && !self.one_in(3) {
+            let conversion = if working.is_float() {
+                let roundings = [
+                    Rounding::Even,
+                    Rounding::Even,
+                    Rounding::Away,
+                    Rounding::Zero,
+                    Rounding::Down,
+                    Rounding::Up,
+                ];
+                Conversion::rounding(ElementType::I8, self.pick(&roundings))
+            } else {
+                Conversion::narrowing(ElementType::I8, self.pick(&[Overflow::Saturate, Overflow::Wrap]))
+            };
+            value = formula.push(ScalarOp::Convert(conversion), &[value])?;
+        }
+        formula.result = value;
+        Ok(formula)
+    }
+}

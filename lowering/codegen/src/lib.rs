@@ -1,0 +1,1 @@
+//! Kernel generators for GPUs and CPUs.

@@ -1,0 +1,1 @@
+//! Convoy's pipelines, from conv IR to a bundle.

@@ -1,0 +1,1 @@
+//! Readers that turn users' programs into the conv dialect.

@@ -1,0 +1,1 @@
+//! Rewrites of tensor-level IR.

@@ -1,0 +1,5 @@
+//! The format of a compiled Convoy program.
+
+mod manifest;
+
+pub use manifest::*;

@@ -1,0 +1,1 @@
+//! The commands that run, time and tune bundles.

@@ -1,0 +1,1 @@
+//! Runs, times and tunes Convoy bundles on the CPU or a GPU.

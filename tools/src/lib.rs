@@ -1,0 +1,1 @@
+//! The convoy and conv-opt commands.
