@@ -6,6 +6,7 @@
 
 pub mod check;
 mod convolution;
+pub mod cudnn;
 mod element;
 mod formula;
 mod layout;
