@@ -1,1 +1,3 @@
 //! Runs, times and tunes Convoy bundles on the CPU or a GPU.
+
+pub mod cudnn;
