@@ -4,7 +4,7 @@ use super::{Expected, Leeway, Report, expect, ops::of_products};
 use crate::random::Random;
 use crate::reference::convolution::{Rows, row_sums};
 use crate::reference::elementwise::operand_indices;
-use crate::{Convolution, ElementType, Map, MapOperand, Op, Tensor, TensorType};
+use crate::{Convolution, ElementType, Map, MapOperand, Op, Scalar, Tensor, TensorType};
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
@@ -62,10 +62,20 @@ impl Sample {
     /// Compares the sampled elements of a backend's whole result.
     pub fn compare(&self, actual: &Tensor) -> Result<Report> {
         ensure!(*actual.ty() == self.ty, "the result is {}, but must be {}", actual.ty(), self.ty);
-        Ok(self.expected.compare_with(&self.ty, |position| {
+        Ok(self.compare_by(|index| actual.get(index)))
+    }
+
+    /// The row-major indices of the sampled elements, in no particular order.
+    pub fn indices(&self) -> &[usize] {
+        &self.indices
+    }
+
+    /// Compares a result of which only the sampled elements are at hand: `actual` gives each by its index.
+    pub fn compare_by(&self, actual: impl Fn(usize) -> Scalar + Sync) -> Report {
+        self.expected.compare_with(&self.ty, |position| {
             let index = self.indices[position];
-            (index, actual.get(index))
-        }))
+            (index, actual(index))
+        })
     }
 }
 
