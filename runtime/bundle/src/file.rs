@@ -1,0 +1,58 @@
+//! Output files that appear whole or not at all.
+
+use anyhow::{Context, Result};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// As many symbolic links as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// Creates or replaces a file, so that a reader sees either the old contents or all of the new.
+///
+/// A replaced file keeps its permissions, and a symbolic link is followed. What cannot be replaced, such as a pipe,
+/// `/dev/null` or `/dev/stdout`, is written directly. The path `-` means standard output.
+pub fn write_whole(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
+    let (path, contents) = (path.as_ref(), contents.as_ref());
+    write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn write(path: &Path, contents: &[u8]) -> io::Result<()> {
+    if path == Path::new("-") || path == Path::new("/dev/stdout") {
+        let mut stdout = io::stdout().lock();
+        return stdout.write_all(contents).and_then(|()| stdout.flush());
+    }
+    let Some(file) = replaceable(path) else {
+        return File::options().append(true).open(path)?.write_all(contents);
+    };
+    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // Opened here, because `tempfile`'s own errors name the draft, and its own files ignore the umask.
+    let mut draft =
+        tempfile::Builder::new().prefix(".convoy").make_in(folder, |draft| File::create_new(draft))?;
+    if let Ok(old) = fs::metadata(&file) {
+        draft.as_file().set_permissions(Permissions::from_mode(old.permissions().mode() & 0o777))?;
+    }
+    draft.as_file_mut().write_all(contents)?;
+    draft.as_file().sync_data()?;
+    draft.persist(file)?;
+    Ok(())
+}
+
+/// The name that a finished draft can be renamed to, if there is one.
+fn replaceable(path: &Path) -> Option<PathBuf> {
+    if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+        return None;
+    }
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else { return Some(path) };
+        let folder = path.parent()?;
+        // A link under /proc stands for a file that is already open, as when a shell has redirected a stream.
+        if folder.canonicalize().is_ok_and(|folder| folder.starts_with("/proc")) {
+            return None;
+        }
+        path = folder.join(target);
+    }
+    None
+}
