@@ -1,0 +1,119 @@
+//! Loading PTX, and launching its kernels.
+
+use super::{Device, Handle, Stream, check, tensor_map, text};
+use anyhow::{Context, Result};
+use convoy_bundle::GpuDispatch;
+use cudarc::driver::sys::{self, CUdeviceptr, CUfunction_attribute::*, CUjit_option::*};
+use std::ffi::{CString, c_void};
+use std::ptr::{from_mut, null_mut};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// PTX that the driver has compiled for this GPU.
+#[derive(Debug)]
+pub struct Module {
+    device: &'static Device,
+    handle: Handle<sys::CUmod_st>,
+    /// Held while a function's attributes change.
+    attributes: Mutex<()>,
+}
+
+impl Module {
+    /// Compiles and loads PTX. An error carries the assembler's log.
+    pub fn load(device: &'static Device, ptx: &[u8]) -> Result<Self> {
+        device.bind()?;
+        let image = [ptx, &[0]].concat();
+        let (mut handle, mut log) = (null_mut(), [0u8; 4096]);
+        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        // A number is passed in the place of a pointer.
+        let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
+        // SAFETY: the image ends in a zero, and each option has its value.
+        let status = unsafe {
+            sys::cuModuleLoadDataEx(
+                &mut handle,
+                image.as_ptr().cast(),
+                2,
+                options.as_mut_ptr(),
+                values.as_mut_ptr(),
+            )
+        };
+        check(status).with_context(|| {
+            format!("the driver cannot load the PTX [{}]", itertools::join(text(&log).lines(), "; "))
+        })?;
+        Ok(Self { device, handle: Handle(handle), attributes: Mutex::default() })
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        if self.device.bind().is_ok() {
+            // SAFETY: the module is this value's own, and each of its kernels kept it alive.
+            unsafe { sys::cuModuleUnload(self.handle.0) };
+        }
+    }
+}
+
+/// A function of a module, with the shape of its launch.
+#[derive(Debug)]
+pub struct Kernel {
+    module: Arc<Module>,
+    function: Handle<sys::CUfunc_st>,
+    symbol: String,
+    dispatch: GpuDispatch,
+}
+
+impl Kernel {
+    /// Finds the function, and lets it have the shared memory that `dispatch` asks for.
+    pub fn new(module: Arc<Module>, symbol: &str, dispatch: &GpuDispatch) -> Result<Self> {
+        module.device.bind()?;
+        let (name, mut function) = (CString::new(symbol)?, null_mut());
+        // SAFETY: the module is alive, and the pointers are to live locals.
+        check(unsafe { sys::cuModuleGetFunction(&mut function, module.handle.0, name.as_ptr()) })
+            .with_context(|| format!("cannot find kernel {symbol:?}"))?;
+
+        // Launches may share a function, so its limit is only ever raised.
+        let (limit, wanted) =
+            (CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, dispatch.shared_bytes.try_into()?);
+        let (guard, mut allowed) = (module.attributes.lock().unwrap_or_else(PoisonError::into_inner), 0);
+        // SAFETY: the function is alive, and the pointer is to a live local.
+        unsafe {
+            check(sys::cuFuncGetAttribute(&mut allowed, limit, function))?;
+            if allowed < wanted {
+                check(sys::cuFuncSetAttribute(function, limit, wanted)).with_context(|| {
+                    format!("kernel {symbol:?} cannot have {wanted} bytes of shared memory")
+                })?;
+            }
+        }
+        drop(guard);
+        Ok(Self { module, function: Handle(function), symbol: symbol.into(), dispatch: dispatch.clone() })
+    }
+
+    /// Adds a launch to the stream.
+    ///
+    /// # Safety
+    /// `buffers` must be what the kernel was compiled for, and live until it has run.
+    pub unsafe fn launch(&self, stream: &mut Stream, buffers: &[CUdeviceptr]) -> Result<()> {
+        let GpuDispatch { blocks, blocks_per_multiprocessor, threads, shared_bytes, .. } = self.dispatch;
+        let resident = blocks_per_multiprocessor.unwrap_or(usize::MAX);
+        let blocks = blocks.min(resident.saturating_mul(self.module.device.multiprocessors));
+        if blocks == 0 {
+            return Ok(());
+        }
+        let stream = stream.bind()?;
+        let encode = |map: &convoy_bundle::TensorMap| {
+            let encoded = tensor_map::encode(map, buffers[map.buffer]);
+            encoded.with_context(|| format!("kernel {:?} cannot have {map:?}", self.symbol))
+        };
+        let mut maps = self.dispatch.tensor_maps.iter().map(encode).collect::<Result<Vec<_>>>()?;
+        let mut pointers = buffers.to_vec();
+        // The driver copies each parameter from where its entry points, with the size that the PTX declares.
+        let mut parameters: Vec<*mut c_void> = maps.iter_mut().map(|map| from_mut(map).cast()).collect();
+        parameters.extend(pointers.iter_mut().map(|pointer| from_mut(pointer).cast::<c_void>()));
+        let (blocks, threads, shared) = (blocks.try_into()?, threads.try_into()?, shared_bytes.try_into()?);
+        let (function, parameters) = (self.function.0, parameters.as_mut_ptr());
+        // SAFETY: the parameters outlive the call, and the caller vouches for the buffers.
+        check(unsafe {
+            sys::cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, parameters, null_mut())
+        })
+        .with_context(|| format!("cannot launch kernel {:?}", self.symbol))
+    }
+}

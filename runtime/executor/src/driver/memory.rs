@@ -1,0 +1,78 @@
+//! GPU memory. Each transfer is complete when it returns.
+
+use super::{Device, check};
+use anyhow::{Context, Result};
+use cudarc::driver::sys::{self, CUdeviceptr, CUresult, CUstream};
+use std::ops::Range;
+
+/// `CU_STREAM_PER_THREAD`, which does not wait for the work of other threads.
+const THREAD_STREAM: CUstream = 2 as CUstream;
+
+/// An allocation on the GPU, aligned to 256 bytes.
+#[derive(Debug)]
+pub struct DeviceMemory {
+    device: &'static Device,
+    address: CUdeviceptr,
+    bytes: usize,
+}
+
+impl DeviceMemory {
+    /// Allocates memory with undefined contents. Even an empty allocation has an address.
+    pub fn new(device: &'static Device, bytes: usize) -> Result<Self> {
+        device.bind()?;
+        let mut address = 0;
+        // SAFETY: the pointer is to a live local.
+        check(unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) })
+            .with_context(|| format!("cannot allocate {bytes} bytes on the GPU"))?;
+        Ok(Self { device, address, bytes })
+    }
+
+    /// Where it starts.
+    pub fn address(&self) -> CUdeviceptr {
+        self.address
+    }
+
+    /// Copies from the host.
+    pub fn write(&mut self, offset: usize, from: &[u8]) -> Result<()> {
+        // SAFETY: `transfer` checks the range, and waits until the copy is done.
+        self.transfer(offset..offset + from.len(), |address| unsafe {
+            sys::cuMemcpyHtoDAsync_v2(address, from.as_ptr().cast(), from.len(), THREAD_STREAM)
+        })
+    }
+
+    /// Copies to the host.
+    pub fn read(&self, offset: usize, to: &mut [u8]) -> Result<()> {
+        // SAFETY: `transfer` checks the range, and waits until the copy is done.
+        self.transfer(offset..offset + to.len(), |address| unsafe {
+            sys::cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), address, to.len(), THREAD_STREAM)
+        })
+    }
+
+    /// Sets every byte.
+    pub fn fill(&mut self, byte: u8) -> Result<()> {
+        // SAFETY: the range is the allocation.
+        self.transfer(0..self.bytes, |address| unsafe {
+            sys::cuMemsetD8Async(address, byte, self.bytes, THREAD_STREAM)
+        })
+    }
+
+    fn transfer(&self, range: Range<usize>, start: impl FnOnce(CUdeviceptr) -> CUresult) -> Result<()> {
+        assert!(range.end <= self.bytes, "{range:?} is outside {} bytes", self.bytes);
+        if range.is_empty() {
+            return Ok(());
+        }
+        self.device.bind()?;
+        check(start(self.address + range.start as u64))?;
+        // SAFETY: this stream always exists.
+        check(unsafe { sys::cuStreamSynchronize(THREAD_STREAM) })
+    }
+}
+
+impl Drop for DeviceMemory {
+    fn drop(&mut self) {
+        if self.device.bind().is_ok() {
+            // SAFETY: the allocation is this value's own, and freeing waits for work that uses it.
+            unsafe { sys::cuMemFree_v2(self.address) };
+        }
+    }
+}

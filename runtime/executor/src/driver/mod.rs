@@ -1,0 +1,180 @@
+//! The CUDA driver, which is loaded on first use.
+//!
+//! Everything here works in the primary context of the first visible GPU, and makes it current by itself, so any
+//! value may be used and dropped on any thread.
+#![allow(unsafe_code)]
+
+mod kernel;
+mod memory;
+mod stream;
+mod tensor_map;
+
+pub use kernel::{Kernel, Module};
+pub use memory::DeviceMemory;
+pub use stream::{Graph, Stream};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use convoy_bundle::Target;
+use cudarc::driver::sys::{self, CUdevice_attribute::*, CUresult};
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+/// CUDA 12.8 has every function that is called here. `cudarc` would panic on a missing one.
+const OLDEST_DRIVER: i32 = 12080;
+
+/// The GPU.
+#[derive(Debug)]
+pub struct Device {
+    context: Handle<sys::CUctx_st>,
+    /// Its product name.
+    pub name: String,
+    /// Its compute capability, such as `(9, 0)`.
+    pub capability: (usize, usize),
+    /// Its number of multiprocessors.
+    pub multiprocessors: usize,
+    /// The size of its L2 cache.
+    pub cache_bytes: usize,
+}
+
+impl Device {
+    /// The first GPU that `CUDA_VISIBLE_DEVICES` leaves. It stays open until the process ends.
+    pub fn open() -> Result<&'static Self> {
+        static DEVICE: OnceLock<Result<Device, String>> = OnceLock::new();
+        let device = DEVICE.get_or_init(|| Self::connect().map_err(|error| format!("{error:#}")));
+        let device = device.as_ref().map_err(|reason| anyhow!("{reason}"))?;
+        device.bind()?;
+        Ok(device)
+    }
+
+    fn connect() -> Result<Self> {
+        let ordinal = first_gpu()?;
+        let (mut context, mut name) = (std::ptr::null_mut(), [0u8; 256]);
+        // SAFETY: the pointers are to live locals, and the name's last byte is left as its terminator.
+        unsafe {
+            check(sys::cuDevicePrimaryCtxRetain(&mut context, ordinal)).context("cannot open the GPU")?;
+            check(sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, ordinal))?;
+        }
+        Ok(Self {
+            context: Handle(context),
+            name: text(&name),
+            capability: capability(ordinal)?,
+            multiprocessors: attribute(ordinal, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            cache_bytes: attribute(ordinal, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?,
+        })
+    }
+
+    /// Makes the GPU's primary context current on this thread.
+    pub fn bind(&self) -> Result<()> {
+        // SAFETY: the context is never released.
+        check(unsafe { sys::cuCtxSetCurrent(self.context.0) })
+    }
+
+    /// Refuses code that this GPU cannot run.
+    pub fn accept(&self, target: Target) -> Result<()> {
+        let (name, (major, minor)) = (&self.name, self.capability);
+        let mut usable = targets(self.capability);
+        match usable.clone().next() {
+            _ if usable.any(|usable| usable == target) => Ok(()),
+            Some(best) => bail!(
+                "the bundle is for {target}, but this {name} has compute capability {major}.{minor}: \
+                 compile with --target {best}"
+            ),
+            None => {
+                bail!("this {name} has compute capability {major}.{minor}, and Convoy needs 8.0 or later")
+            }
+        }
+    }
+}
+
+/// The best target for this machine's GPU, if it has one that Convoy can use. It creates no context.
+pub fn gpu_target() -> Option<Target> {
+    targets(first_gpu().and_then(capability).ok()?).next()
+}
+
+/// The targets that run on a GPU, best first.
+fn targets(capability: (usize, usize)) -> impl Iterator<Item = Target> + Clone {
+    let all = [(capability == (9, 0), Target::Sm90a), (capability >= (8, 0), Target::Sm80)];
+    all.into_iter().filter_map(|(runs, target)| runs.then_some(target))
+}
+
+fn first_gpu() -> Result<sys::CUdevice> {
+    let (mut version, mut ordinal) = (0, 0);
+    // SAFETY: loading NVIDIA's driver is harmless, and the pointers are to live locals.
+    unsafe {
+        ensure!(
+            sys::is_culib_present(),
+            "no NVIDIA driver is installed (libcuda.so.1 is missing); --backend cpu compiles for the CPU"
+        );
+        check(sys::cuInit(0)).context("no GPU can be used")?;
+        check(sys::cuDriverGetVersion(&mut version))?;
+        check(sys::cuDeviceGet(&mut ordinal, 0)).context("no GPU can be used")?;
+    }
+    let (major, minor) = (version / 1000, version % 1000 / 10);
+    ensure!(
+        version >= OLDEST_DRIVER,
+        "the NVIDIA driver is for CUDA {major}.{minor}, and Convoy needs 12.8 or later"
+    );
+    Ok(ordinal)
+}
+
+fn capability(ordinal: sys::CUdevice) -> Result<(usize, usize)> {
+    let major = attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    Ok((major, attribute(ordinal, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?))
+}
+
+fn attribute(ordinal: sys::CUdevice, attribute: sys::CUdevice_attribute) -> Result<usize> {
+    let mut value = 0;
+    // SAFETY: the pointer is to a live local.
+    check(unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, ordinal) })?;
+    Ok(value.try_into()?)
+}
+
+/// Turns a driver status into an error in the driver's own words.
+fn check(status: CUresult) -> Result<()> {
+    status.result().map_err(|error| {
+        let code = status as u32;
+        let words = error.error_string().map_or("unknown error".into(), CStr::to_string_lossy);
+        anyhow!("{words} (CUDA error {code})")
+    })
+}
+
+/// The C string at the start of a buffer.
+fn text(buffer: &[u8]) -> String {
+    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A pointer to one of the driver's objects.
+#[derive(Debug)]
+struct Handle<T>(*mut T);
+
+// SAFETY: a handle is never dereferenced on this side, and the driver takes handles from any thread.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above. Streams and graphs, which need more, are used through `&mut`.
+unsafe impl<T> Sync for Handle<T> {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn accept(capability: (usize, usize), target: Target) -> Result<(), String> {
+        let context = Handle(std::ptr::null_mut());
+        let device = Device { context, name: "GPU".into(), capability, multiprocessors: 1, cache_bytes: 0 };
+        device.accept(target).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn hopper_code_runs_on_hopper_alone() {
+        assert_eq!(accept((9, 0), Target::Sm90a), Ok(()));
+        for capability in [(8, 9), (10, 0)] {
+            assert!(accept(capability, Target::Sm90a).unwrap_err().ends_with("compile with --target sm_80"));
+        }
+    }
+
+    #[test]
+    fn portable_code_needs_ampere() {
+        for capability in [(8, 0), (9, 0), (12, 0)] {
+            assert_eq!(accept(capability, Target::Sm80), Ok(()));
+        }
+        assert!(accept((7, 5), Target::Sm80).unwrap_err().ends_with("7.5, and Convoy needs 8.0 or later"));
+    }
+}

@@ -1,0 +1,141 @@
+//! Streams, and the graphs that are captured from them.
+
+use super::{Device, Handle, check};
+use anyhow::{Context, Result};
+use cudarc::driver::sys::{self, CUdeviceptr, CUstream, CUstreamCaptureMode};
+use std::ptr::null_mut;
+use std::time::Duration;
+
+/// Work for the GPU, done in order.
+#[derive(Debug)]
+pub struct Stream {
+    device: &'static Device,
+    handle: Handle<sys::CUstream_st>,
+}
+
+impl Stream {
+    /// A stream that is independent of the default stream.
+    pub fn new(device: &'static Device) -> Result<Self> {
+        device.bind()?;
+        let mut handle = null_mut();
+        // SAFETY: the pointer is to a live local.
+        check(unsafe {
+            sys::cuStreamCreate(&mut handle, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32)
+        })?;
+        Ok(Self { device, handle: Handle(handle) })
+    }
+
+    /// Makes the context current, and gives the driver's handle.
+    pub fn bind(&mut self) -> Result<CUstream> {
+        self.device.bind()?;
+        Ok(self.handle.0)
+    }
+
+    /// Waits until all work is done, and reports any fault in it.
+    pub fn finish(&mut self) -> Result<()> {
+        // SAFETY: the stream is alive.
+        check(unsafe { sys::cuStreamSynchronize(self.bind()?) }).context("the GPU reported a fault")
+    }
+
+    /// Adds a copy within the GPU.
+    ///
+    /// # Safety
+    /// Both ranges must be allocated until the copy is done.
+    pub unsafe fn copy(&mut self, from: CUdeviceptr, to: CUdeviceptr, bytes: usize) -> Result<()> {
+        // SAFETY: by the caller's promise.
+        check(unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, self.bind()?) })
+    }
+
+    /// Records the work that `add` adds, instead of running it.
+    pub fn capture(&mut self, add: impl FnOnce(&mut Self) -> Result<()>) -> Result<Graph> {
+        let (stream, mut template, mut handle) = (self.bind()?, null_mut(), null_mut());
+        // The relaxed mode lets cuDNN load kernels meanwhile, and other threads allocate.
+        let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the stream is alive.
+        check(unsafe { sys::cuStreamBeginCapture_v2(stream, mode) })?;
+        let added = add(self);
+        // SAFETY: the pointers are to live locals, and an instantiated graph does not need its template.
+        let made = unsafe {
+            let ended = check(sys::cuStreamEndCapture(stream, &mut template));
+            let made = added.and(ended);
+            let made = made.and_then(|()| check(sys::cuGraphInstantiateWithFlags(&mut handle, template, 0)));
+            if !template.is_null() {
+                sys::cuGraphDestroy(template);
+            }
+            made
+        };
+        made.context("cannot capture a CUDA graph")?;
+        Ok(Graph { device: self.device, handle: Handle(handle) })
+    }
+
+    /// Adds a graph's work.
+    ///
+    /// # Safety
+    /// The memory and code that the graph was captured with must live until that work is done.
+    pub unsafe fn replay(&mut self, graph: &mut Graph) -> Result<()> {
+        // SAFETY: by the caller's promise.
+        check(unsafe { sys::cuGraphLaunch(graph.handle.0, self.bind()?) })
+    }
+
+    /// Waits for the work that `add` adds, and gives the time that it took by the GPU's clock.
+    pub fn time(&mut self, add: impl FnOnce(&mut Self) -> Result<()>) -> Result<Duration> {
+        let (stream, start, end) = (self.bind()?, Event::new()?, Event::new()?);
+        start.record(stream)?;
+        add(self)?;
+        end.record(stream)?;
+        self.finish()?;
+        let mut milliseconds = 0.0;
+        // SAFETY: both events are alive and have happened.
+        check(unsafe { sys::cuEventElapsedTime_v2(&mut milliseconds, start.0, end.0) })?;
+        Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if let Ok(stream) = self.bind() {
+            // SAFETY: the stream is this value's own.
+            unsafe { sys::cuStreamDestroy_v2(stream) };
+        }
+    }
+}
+
+/// Captured work, ready to be replayed.
+#[derive(Debug)]
+pub struct Graph {
+    device: &'static Device,
+    handle: Handle<sys::CUgraphExec_st>,
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        if self.device.bind().is_ok() {
+            // SAFETY: the graph is this value's own.
+            unsafe { sys::cuGraphExecDestroy(self.handle.0) };
+        }
+    }
+}
+
+/// A timestamp in a stream. It lives only while the context is current.
+struct Event(sys::CUevent);
+
+impl Event {
+    fn new() -> Result<Self> {
+        let mut event = null_mut();
+        // SAFETY: the pointer is to a live local.
+        check(unsafe { sys::cuEventCreate(&mut event, 0) })?;
+        Ok(Self(event))
+    }
+
+    fn record(&self, stream: CUstream) -> Result<()> {
+        // SAFETY: the event is alive, and so is the stream that is being timed.
+        check(unsafe { sys::cuEventRecord(self.0, stream) })
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the event is this value's own.
+        unsafe { sys::cuEventDestroy_v2(self.0) };
+    }
+}
