@@ -2,11 +2,11 @@
 
 use super::api::{Api, Object, call};
 use super::descriptor::{BehaviorNote, Descriptor, Knob, NumericalNote};
-use super::graph::Graph;
-use super::problem::Addresses;
+use super::graph::{Form, Graph};
+use super::problem::{Addresses, Problem};
 use anyhow::{Context, Result};
 use convoy_bundle::Permissions;
-use convoy_semantics::ElementType;
+use convoy_semantics::{Direction, ElementType};
 use cudarc::cudnn::sys::cudnnBackendAttributeName_t::*;
 use cudarc::cudnn::sys::cudnnBackendBehaviorNote_t::*;
 use cudarc::cudnn::sys::cudnnBackendDescriptorType_t::*;
@@ -28,6 +28,19 @@ impl fmt::Display for Engine {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "engine{}", self.index)?;
         self.knobs.iter().try_for_each(|(Knob(knob), value)| write!(f, "-k{knob}={value}"))
+    }
+}
+
+impl Engine {
+    /// Whether cuDNN 9.19 suggests this engine for a problem that it gets wrong. The trial would refuse it too, but
+    /// these read outside their buffers, which may end the process.
+    pub fn is_known_wrong(&self, problem: &Problem, form: Form) -> bool {
+        let has_scaled_side = problem.fusion.side.is_some_and(|side| side.scale.is_some());
+        match (problem.convolution.direction, self.index) {
+            (Direction::BackwardFilter, 1 | 70) => !problem.has_even_padding(),
+            (Direction::Forward, 8) => form == Form::Steps && has_scaled_side,
+            _ => false,
+        }
     }
 }
 

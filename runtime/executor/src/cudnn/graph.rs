@@ -21,7 +21,6 @@ pub enum Form {
     /// The legacy fused call's shape, which suits the precompiled engines: both constant factors are attributes of
     /// the side input's addition, which comes before the bias.
     Classic,
-    Alpha,
 }
 
 impl Form {
@@ -31,12 +30,7 @@ impl Form {
         // Without a side input the result stands in for one, times zero. In floats, that could make a NaN.
         let has_side = fusion.side.is_some() || problem.result.element == ElementType::I8;
         let classic = fusion.bias.is_some() && has_side && !matches!(fusion.scale, Some(Scale::Operand(_)));
-        let alpha = matches!(fusion.scale, Some(Scale::Constant(_))) && fusion.side.is_none();
-        [Self::Steps]
-            .into_iter()
-            .chain(classic.then_some(Self::Classic))
-            .chain(alpha.then_some(Self::Alpha))
-            .collect()
+        [Self::Steps].into_iter().chain(classic.then_some(Self::Classic)).collect()
     }
 }
 
@@ -57,12 +51,13 @@ impl Graph {
     pub fn new(api: &'static Api, handle: &Object, problem: &Problem, form: Form) -> Result<Self> {
         let mut builder = Builder { api, problem, tensors: 0, sources: Vec::new(), operations: Vec::new() };
         let nodes = builder.epilogue(form)?;
-        let mut value = builder.value(nodes.is_empty())?;
-        let alpha = match problem.fusion.scale {
-            Some(Scale::Constant(factor)) if form == Form::Alpha => factor,
-            _ => 1.0,
+        let mut value = match form {
+            Form::Steps => builder.value(nodes.is_empty())?,
+            Form::Classic => {
+                builder.tensor(problem.like_result(problem.convolution.element.accumulator()), None)?
+            }
         };
-        builder.convolution(&value, alpha)?;
+        builder.convolution(&value)?;
         for (index, node) in nodes.iter().enumerate() {
             let next = builder.value(index + 1 == nodes.len())?;
             builder.pointwise(node, &value, &next)?;
@@ -123,15 +118,18 @@ impl Builder<'_> {
         let bias = fusion.bias.map(|bias| self.by_channel(bias)).transpose()?;
         let bias = bias.map(|bias| Node::new(CUDNN_POINTWISE_ADD, Some(bias)));
         if form == Form::Classic {
-            let scale = if let Some(Scale::Constant(factor)) = fusion.scale { factor } else { 1.0 };
             let (side, side_scale) = match fusion.side {
                 Some(side) => (self.side(side)?, side.scale.unwrap_or(1.0)),
                 None => (self.value(true)?, 0.0),
             };
-            nodes.push(Node { mode: CUDNN_POINTWISE_ADD, other: Some(side), factors: [scale, side_scale] });
+            nodes.push(Node {
+                mode: CUDNN_POINTWISE_ADD,
+                other: Some(side),
+                factors: [self.problem.constant_scale(), side_scale],
+            });
             nodes.extend(bias);
         } else {
-            let scale = fusion.scale.filter(|_| form != Form::Alpha).map(|scale| match scale {
+            let scale = fusion.scale.map(|scale| match scale {
                 Scale::Constant(factor) => self.constant(factor),
                 Scale::Operand(position) => self.by_channel(position),
             });
@@ -196,7 +194,7 @@ impl Builder<'_> {
         tensor.finalize()
     }
 
-    fn convolution(&mut self, result: &Tensor, factor: f64) -> Result<()> {
+    fn convolution(&mut self, result: &Tensor) -> Result<()> {
         let convolution = &self.problem.convolution;
         let each = |field: fn(&Axis) -> i64| convolution.axes.iter().map(field).collect_vec();
         // The number of groups follows from the input's channels and the filter's.
@@ -224,7 +222,7 @@ impl Builder<'_> {
             let shape = self.problem.tensor(convolution.direction.roles()[position]);
             operation = operation.set_part(name, &self.tensor(shape, Some(Source::Operand(position)))?)?;
         }
-        self.push(operation, [(alpha, factor), (beta, 0.0)])
+        self.push(operation, [(alpha, 1.0), (beta, 0.0)])
     }
 
     fn pointwise(&mut self, node: &Node, value: &Tensor, result: &Tensor) -> Result<()> {

@@ -5,7 +5,7 @@ use super::problem::{Addresses, Factor, Problem, Strided, data_type, working};
 use anyhow::Result;
 use convoy_bundle::Permissions;
 use convoy_semantics::cudnn::{Fusion, Scale};
-use convoy_semantics::{Axis, Direction, ElementType, Role, TensorType, strides};
+use convoy_semantics::{Axis, Convolution, Direction, ElementType, Role, TensorType, strides};
 use cudarc::cudnn::sys::cudnnConvolutionBwdDataAlgo_t::*;
 use cudarc::cudnn::sys::cudnnConvolutionBwdFilterAlgo_t::*;
 use cudarc::cudnn::sys::cudnnConvolutionFwdAlgo_t::*;
@@ -50,11 +50,18 @@ pub fn algorithms(problem: &Problem, permissions: Permissions) -> Vec<Algorithm>
     allowed.map(|(number, _)| Algorithm { number, tf32: permissions.tf32 }).collect()
 }
 
+/// Whether the legacy calls tend to beat the graph API's first plans. Those that it compiles for int8 step through
+/// 128 channels at a time, and idle on fewer; the legacy kernels need only a multiple of 16.
+pub fn goes_first(problem: &Problem) -> bool {
+    let Convolution { element, groups, channels, .. } = problem.convolution;
+    element == ElementType::I8 && groups == 1 && channels < 128 && channels % 16 == 0
+}
+
 /// The plain calls take only a constant scale. The fused one needs a bias, and fixes the types of its addends.
 fn fits_a_call(problem: &Problem) -> bool {
     let Fusion { scale, bias, side, relu } = problem.fusion;
     let (element, result) = (problem.convolution.element, problem.result.element);
-    let type_of = |operand: usize| problem.operands[Problem::EPILOGUE + operand].element;
+    let type_of = |operand: usize| problem.epilogue_operand(operand).element;
     let addends_fit = match bias {
         None => side.is_none() && !relu,
         Some(bias) => {
@@ -84,7 +91,7 @@ impl LegacyPlan {
             (tensor(api, &problem.tensor(Role::Input))?, tensor(api, &problem.tensor(Role::Output))?);
         let (filter, window) = (filter(api, problem)?, window(api, problem, algorithm.tf32)?);
         let fused = problem.fusion.bias.map(|bias| {
-            let ty = &problem.operands[Problem::EPILOGUE + bias];
+            let ty = problem.epilogue_operand(bias);
             let bias = tensor(api, &problem.by_channel(ty.element, ty.count()))?;
             anyhow::Ok([bias, activation(api, problem.fusion.relu)?])
         });
@@ -132,9 +139,8 @@ impl LegacyPlan {
     /// As for [`super::Cudnn::execute`].
     #[rustfmt::skip] // Each call's arguments read best in runs: operands, method, result.
     pub unsafe fn execute(&self, api: &Api, handle: &Object, addresses: &Addresses) -> Result<()> {
-        let Fusion { scale, bias, side, .. } = self.problem.fusion;
-        let scale = if let Some(Scale::Constant(factor)) = scale { factor } else { 1.0 };
-        let factors = [scale, side.map_or(0.0, |side| side.scale.unwrap_or(1.0))];
+        let Fusion { bias, side, .. } = self.problem.fusion;
+        let factors = [self.problem.constant_scale(), side.map_or(0.0, |side| side.scale.unwrap_or(1.0))];
         let factors = factors.map(|factor| Factor::new(self.problem.working(), factor));
         let (alpha, beta) = (factors[0].raw(), factors[1].raw());
 

@@ -1,8 +1,8 @@
 //! Calls of cuDNN.
 //!
 //! For a [`Call`], [`Cudnn::offers`] lists the ways that cuDNN might make it, [`Cudnn::build`] turns one into a
-//! [`Plan`] or refuses it, and [`Cudnn::execute`] puts a plan on a stream. All of them need the GPU's primary
-//! context to be current on the calling thread.
+//! [`Plan`] or refuses it, and [`Cudnn::execute`] puts a plan on a stream. `docs/cudnn.md` says what
+//! is offered and why.
 
 #![allow(unsafe_code)]
 
@@ -14,6 +14,7 @@ mod legacy;
 mod problem;
 mod trial;
 
+use crate::driver::Device;
 use anyhow::{Context, Result, bail, ensure};
 use api::{Api, Object, Raw, call};
 use convoy_bundle::{Call, Permissions};
@@ -21,35 +22,36 @@ use convoy_semantics::{Op, TensorType};
 use cudarc::cudnn::sys::cudnnBackendHeurMode_t::{
     CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK,
 };
-use cudarc::driver::CudaContext;
-use cudarc::driver::sys::{self, CUdeviceptr, CUstream};
+use cudarc::driver::sys::{CUdeviceptr, CUstream};
 use engine::{Engine, EnginePlan};
 use graph::{Form, Graph};
 use itertools::Itertools;
 use legacy::{Algorithm, LegacyPlan, SoftmaxPlan};
 use problem::{Addresses, Problem};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use trial::Trial;
 
-/// The library, ready for use on one GPU.
+/// The library, ready for use on the GPU.
 pub struct Cudnn {
-    shared: Arc<Shared>,
+    device: &'static Device,
+    handles: Arc<Handles>,
 }
 
-/// What must outlive every plan.
-struct Shared {
+/// cuDNN's handles, which must outlive every plan. One may be used by only one thread at a time.
+struct Handles {
     api: &'static Api,
     /// The handle that plans run through. It is made early, as that cannot be done during a stream capture.
     launcher: Mutex<Object>,
     /// Handles for planning that no thread is using now.
     spare: Mutex<Vec<Object>>,
-    context: Arc<CudaContext>,
 }
 
-/// One way that cuDNN might make a call.
+/// One way that cuDNN might make a call. A call's offers share a set of operands on the GPU, for their trials.
 #[derive(Clone)]
 pub struct Offer {
     name: String,
     method: Method,
+    trial: Arc<Trial>,
 }
 
 #[derive(Clone)]
@@ -59,18 +61,18 @@ enum Method {
     Softmax { ty: TensorType, dim: usize, log: bool },
 }
 
-impl Offer {
-    fn new(method: Method) -> Self {
-        let name = match &method {
-            Method::Engine(_, Form::Steps, engine) => engine.to_string(),
-            Method::Engine(_, Form::Classic, engine) => format!("classic-{engine}"),
-            Method::Engine(_, Form::Alpha, engine) => format!("alpha-{engine}"),
-            Method::Legacy(_, algorithm) => format!("legacy{}", algorithm.number),
-            Method::Softmax { .. } => "softmax".into(),
-        };
-        Self { name, method }
+impl Method {
+    fn name(&self) -> String {
+        match self {
+            Self::Engine(_, Form::Steps, engine) => engine.to_string(),
+            Self::Engine(_, Form::Classic, engine) => format!("classic-{engine}"),
+            Self::Legacy(_, algorithm) => format!("legacy{}", algorithm.number),
+            Self::Softmax { .. } => "softmax".into(),
+        }
     }
+}
 
+impl Offer {
     /// A name that is unique among a call's offers, and the same on every run with one release of cuDNN.
     pub fn name(&self) -> &str {
         &self.name
@@ -80,9 +82,8 @@ impl Offer {
 /// A call that is ready to run.
 pub struct Plan {
     prepared: Prepared,
-    operands: Vec<TensorType>,
-    result: TensorType,
-    shared: Arc<Shared>,
+    operands: usize,
+    handles: Arc<Handles>,
 }
 
 enum Prepared {
@@ -95,14 +96,14 @@ impl Cudnn {
     /// Loads the library that `CONVOY_CUDNN` names, or else `libcudnn.so.9`, or else `libcudnn.so`.
     pub fn load() -> Result<Self> {
         let api = Api::get()?;
-        let context = current_context().context("cuDNN needs a GPU")?;
+        let device = Device::open()?;
         let launcher = Mutex::new(new_handle(api).context("cannot start cuDNN")?);
-        Ok(Self { shared: Arc::new(Shared { api, launcher, spare: Mutex::default(), context }) })
+        Ok(Self { device, handles: Arc::new(Handles { api, launcher, spare: Mutex::default() }) })
     }
 
     /// The library's version, such as `9.19.0`.
     pub fn version(&self) -> String {
-        self.shared.api.version().iter().join(".")
+        self.handles.api.version().iter().join(".")
     }
 
     /// All that cuDNN suggests for the call and that its notes say keeps the numerical contract, most promising
@@ -112,64 +113,70 @@ impl Cudnn {
         convoy_semantics::cudnn::validate(&call.op, &operands)?;
         let (result, given) = (call.op.result_type(&operands)?, &call.result.ty);
         ensure!(result == *given, "the call gives {result}, but its result is {given}");
-        let methods = match call.op {
+        let (methods, problem) = match call.op {
             Op::Convolution(ref convolution) => {
                 let problem = Arc::new(Problem::new(convolution)?);
-                self.with_handle(|handle| Ok(self.methods(handle, &problem, permissions)))?
+                (self.with_handle(|handle| Ok(self.methods(handle, &problem, permissions)))?, Some(problem))
             }
-            Op::Softmax { dim, log } => vec![Method::Softmax { ty: result, dim, log }],
+            Op::Softmax { dim, log } => (vec![Method::Softmax { ty: result, dim, log }], None),
             _ => bail!("cuDNN has no call for {}", call.op.kind()),
         };
-        Ok(methods.into_iter().map(Offer::new).unique_by(|offer| offer.name.clone()).collect())
+        if methods.is_empty() {
+            return Ok(Vec::new());
+        }
+        let trial = Arc::new(Trial::new(self.device, &call.op, &operands, problem.as_deref(), permissions)?);
+        let offer = |method: Method| Offer { name: method.name(), method, trial: trial.clone() };
+        Ok(methods.into_iter().unique_by(Method::name).map(offer).collect())
     }
 
     /// cuDNN refuses a graph or a heuristic that it has no engine for, which only means fewer offers.
     fn methods(&self, handle: &Object, problem: &Arc<Problem>, permissions: Permissions) -> Vec<Method> {
-        let (api, element) = (self.shared.api, problem.convolution.element);
-        let graph = |form| Some((form, Graph::new(api, handle, problem, form).inspect_err(debug).ok()?));
+        let (api, element) = (self.handles.api, problem.convolution.element);
+        let graph = |form| Some((form, Graph::new(api, handle, problem, form).ok()?));
         let graphs = Form::all(problem).into_iter().filter_map(graph).collect_vec();
         let suggested = |mode| {
-            graphs.iter().flat_map(move |(form, graph)| {
-                let engines = engine::suggest(api, graph, mode, element, permissions)
-                    .inspect_err(debug)
-                    .unwrap_or_default();
-                engines.into_iter().map(|engine| Method::Engine(problem.clone(), *form, engine))
-            })
+            let of_graph = |&(form, ref graph): &(Form, Graph)| {
+                let engines = engine::suggest(api, graph, mode, element, permissions).unwrap_or_default();
+                let sound = engines.into_iter().filter(move |engine| !engine.is_known_wrong(problem, form));
+                sound.map(move |engine| Method::Engine(problem.clone(), form, engine))
+            };
+            graphs.iter().flat_map(of_graph).collect_vec()
         };
         let legacy = legacy::algorithms(problem, permissions).into_iter();
-        suggested(CUDNN_HEUR_MODE_A)
-            .chain(legacy.map(|algorithm| Method::Legacy(problem.clone(), algorithm)))
-            .chain(suggested(CUDNN_HEUR_MODE_B))
-            .chain(suggested(CUDNN_HEUR_MODE_FALLBACK))
-            .collect()
+        let legacy = legacy.map(|algorithm| Method::Legacy(problem.clone(), algorithm)).collect();
+        let mut ranks = [
+            suggested(CUDNN_HEUR_MODE_A),
+            legacy,
+            suggested(CUDNN_HEUR_MODE_B),
+            suggested(CUDNN_HEUR_MODE_FALLBACK),
+        ];
+        if legacy::goes_first(problem) {
+            ranks.swap(0, 1);
+        }
+        ranks.concat()
     }
 
-    /// Prepares an offer, which may compile a kernel, and runs it once on memory of its own. It fails if cuDNN
-    /// cannot run the offer after all, or if the offer loses a NaN. Several threads may build at once.
+    /// Prepares an offer, which may compile a kernel, and tries it on memory of its own. It fails if cuDNN cannot
+    /// run the offer after all, or if it breaks the numerical contract. Several threads may build at once.
     pub fn build(&self, offer: &Offer) -> Result<Plan> {
-        let api = self.shared.api;
+        let api = self.handles.api;
         self.with_handle(|handle| {
-            let (prepared, problem) = match &offer.method {
-                Method::Engine(problem, form, engine) => {
-                    let graph = Graph::new(api, handle, problem, *form)?;
-                    (Prepared::Engine(EnginePlan::new(api, handle, graph, engine)?), problem)
-                }
+            let prepared = match &offer.method {
+                Method::Engine(problem, form, engine) => Prepared::Engine(EnginePlan::new(
+                    api,
+                    handle,
+                    Graph::new(api, handle, problem, *form)?,
+                    engine,
+                )?),
                 Method::Legacy(problem, algorithm) => {
-                    (Prepared::Legacy(LegacyPlan::new(api, handle, problem, *algorithm)?), problem)
+                    Prepared::Legacy(LegacyPlan::new(api, handle, problem, *algorithm)?)
                 }
-                Method::Softmax { ty, dim, log } => {
-                    let prepared = Prepared::Softmax(SoftmaxPlan::new(api, ty, *dim, *log)?);
-                    let plan = self.plan(prepared, std::slice::from_ref(ty), ty);
-                    return trial::run(self, handle, &plan, Some(0)).map(|()| plan);
-                }
+                Method::Softmax { ty, dim, log } => Prepared::Softmax(SoftmaxPlan::new(api, ty, *dim, *log)?),
             };
-            let plan = self.plan(prepared, &problem.operands, &problem.result);
-            trial::run(self, handle, &plan, trial::witness(problem)).map(|()| plan)
+            let plan =
+                Plan { prepared, operands: offer.trial.operand_types.len(), handles: self.handles.clone() };
+            offer.trial.judge(handle, &plan).map(|()| plan)
         })
-    }
-
-    fn plan(&self, prepared: Prepared, operands: &[TensorType], result: &TensorType) -> Plan {
-        Plan { prepared, operands: operands.to_vec(), result: result.clone(), shared: self.shared.clone() }
     }
 
     /// Puts the plan's work on a stream, which may be capturing a graph.
@@ -186,16 +193,18 @@ impl Cudnn {
         result: CUdeviceptr,
         workspace: CUdeviceptr,
     ) -> Result<()> {
+        self.device.bind()?;
         // SAFETY: the caller vouches for the addresses. The lock keeps a plan from running on two threads at once.
-        unsafe { plan.execute(&lock(&plan.shared.launcher), stream, operands, result, workspace) }
+        unsafe { plan.execute(&lock(&plan.handles.launcher), stream, operands, result, workspace) }
     }
 
     /// Lends a handle that no other thread is using.
     fn with_handle<T>(&self, work: impl FnOnce(&Object) -> Result<T>) -> Result<T> {
-        let spare = lock(&self.shared.spare).pop();
-        let handle = spare.map_or_else(|| new_handle(self.shared.api), Ok)?;
+        self.device.bind()?;
+        let spare = lock(&self.handles.spare).pop();
+        let handle = spare.map_or_else(|| new_handle(self.handles.api), Ok)?;
         let outcome = work(&handle);
-        lock(&self.shared.spare).push(handle);
+        lock(&self.handles.spare).push(handle);
         outcome
     }
 }
@@ -220,38 +229,20 @@ impl Plan {
         result: CUdeviceptr,
         workspace: CUdeviceptr,
     ) -> Result<()> {
-        let (api, wanted) = (self.shared.api, self.operands.len());
+        let (api, wanted) = (self.handles.api, self.operands);
         ensure!(operands.len() == wanted, "the plan takes {wanted} operands, but has {}", operands.len());
         let operands = operands.iter().map(|&operand| operand as Raw).collect();
         let addresses = Addresses { operands, result: result as Raw, workspace: workspace as Raw };
         // SAFETY: the caller vouches for the stream and the addresses.
         unsafe {
             call!(api, cudnnSetStream(handle.raw, stream))?;
-            let outcome = match &self.prepared {
+            match &self.prepared {
                 Prepared::Engine(plan) => plan.execute(api, handle, &addresses),
                 Prepared::Legacy(plan) => plan.execute(api, handle, &addresses),
                 Prepared::Softmax(plan) => plan.execute(api, handle, &addresses),
-            };
-            outcome
+            }
         }
     }
-}
-
-fn debug(error: &anyhow::Error) {
-    if std::env::var_os("CUDNN_DEBUG_OFFERS").is_some() {
-        eprintln!("  offers: {error:#}");
-    }
-}
-
-/// A share in the primary context that is current, which keeps it alive for as long as the handles are.
-fn current_context() -> Result<Arc<CudaContext>> {
-    let mut device = 0;
-    // SAFETY: the driver is called only if it is there, and writes one integer.
-    unsafe {
-        ensure!(sys::is_culib_present(), "NVIDIA's driver is not installed");
-        sys::cuCtxGetDevice(&raw mut device).result()?;
-    }
-    Ok(CudaContext::new(device.try_into()?)?)
 }
 
 fn new_handle(api: &Api) -> Result<Object> {

@@ -2,7 +2,7 @@
 
 use super::api::Raw;
 use anyhow::Result;
-use convoy_semantics::cudnn::Fusion;
+use convoy_semantics::cudnn::{Fusion, Scale};
 use convoy_semantics::{Axis, Convolution, ElementType, Layout, Role, TensorType, strides};
 use cudarc::cudnn::sys::cudnnDataType_t::{self, *};
 
@@ -43,6 +43,15 @@ impl Problem {
         }
         let (operands, result) = (given.operand_types(), given.result_type());
         Ok(Self { convolution, fusion: Fusion::of(given)?, operands, result })
+    }
+
+    pub fn epilogue_operand(&self, position: usize) -> &TensorType {
+        &self.operands[Self::EPILOGUE + position]
+    }
+
+    /// The number that the sums are multiplied by, which is 1 if they have a tensor for a scale, or none.
+    pub fn constant_scale(&self) -> f64 {
+        if let Some(Scale::Constant(factor)) = self.fusion.scale { factor } else { 1.0 }
     }
 
     pub fn has_even_padding(&self) -> bool {

@@ -1,68 +1,129 @@
-//! Running a plan once before it is trusted.
+//! Running a plan before it is trusted.
 //!
-//! Some plans fail only when they run, and some turn a NaN into 0 in their ReLU. cuDNN's strict-NaN note would
-//! rule those out, but with them nearly all that keep it. The run also loads the plan's kernels, which is best not
-//! left to a stream capture.
+//! Some plans fail only when they run, some give wrong values without any error, and some turn a NaN into 0 in
+//! their ReLU. cuDNN's strict-NaN note would rule the last kind out, but with it nearly all that keep a NaN. The
+//! run also loads the plan's kernels, which is best not left to a stream capture.
 
+use super::Plan;
 use super::api::Object;
 use super::problem::Problem;
-use super::{Cudnn, Plan};
-use anyhow::{Context, Result, ensure};
-use convoy_semantics::{Axis, Role, TensorType};
-use cudarc::driver::{DevicePtr, sys::CUdeviceptr};
+use crate::driver::{Device, DeviceMemory, Stream};
+use anyhow::{Result, ensure};
+use convoy_bundle::Permissions;
+use convoy_semantics::check::{Leeway, Sample};
+use convoy_semantics::cudnn::{Fusion, Scale};
+use convoy_semantics::random::Random;
+use convoy_semantics::{Axis, Op, Role, Scalar, Tensor, TensorType};
+use cudarc::driver::sys::CUdeviceptr;
+use itertools::Itertools;
+use std::collections::HashMap;
 
 /// A byte that repeats to a NaN in every float type.
 const NAN_BYTE: u8 = 0xff;
 
-/// Runs the plan on operands that are all NaN. The result's element at `witness` must then be NaN too.
-pub fn run(cudnn: &Cudnn, handle: &Object, plan: &Plan, witness: Option<usize>) -> Result<()> {
-    let stream = cudnn.shared.context.new_stream()?;
-    let allocate = |bytes: usize| {
-        stream
-            .alloc_zeros::<u8>(bytes.max(1))
-            .with_context(|| format!("cannot allocate {bytes} bytes to try the plan"))
-    };
-    // Operands are only read, so they can all lie in one buffer.
-    let largest = plan.operands.iter().map(TensorType::bytes).max().unwrap_or(0);
-    let buffers = [allocate(largest)?, allocate(plan.result.bytes())?, allocate(plan.workspace_bytes())?];
-    let [operand, result, workspace]: [CUdeviceptr; 3] =
-        buffers.each_ref().map(|buffer| buffer.device_ptr(&stream).0);
-    // SAFETY: the buffers are large enough, and are freed only after the stream has finished with them.
-    unsafe {
-        cudarc::driver::result::memset_d8_async(operand, NAN_BYTE, largest, stream.cu_stream())?;
-        plan.execute(handle, stream.cu_stream(), &vec![operand; plan.operands.len()], result, workspace)?;
-    }
-    stream.synchronize()?;
-    if let Some(index) = witness {
-        let element = plan.result.element;
-        let bytes =
-            stream.clone_dtoh(&buffers[1].slice(index * element.bytes()..(index + 1) * element.bytes()))?;
-        stream.synchronize()?;
-        let value = element.read(&bytes, 0);
-        ensure!(value.as_f64().is_nan(), "the plan turns NaN into {value}");
-    }
-    Ok(())
+/// The pixels at which a result is checked, in every channel.
+const PLACES: usize = 16;
+
+/// What all the plans for one call are tried on.
+pub struct Trial {
+    device: &'static Device,
+    pub operand_types: Vec<TensorType>,
+    result: TensorType,
+    operands: Vec<DeviceMemory>,
+    /// A softmax has none, since it would be computed in full.
+    sample: Option<Sample>,
+    /// An element of the result that is NaN when all operands are.
+    witness: Option<usize>,
 }
 
-/// An element of the result that the trial's NaNs reach through a ReLU, if there is one.
-pub fn witness(problem: &Problem) -> Option<usize> {
+impl Trial {
+    pub fn new(
+        device: &'static Device,
+        op: &Op,
+        types: &[TensorType],
+        problem: Option<&Problem>,
+        permissions: Permissions,
+    ) -> Result<Self> {
+        let mut random = Random::new(0);
+        let values: Vec<_> = types.iter().map(|ty| repeating(&mut random, ty)).try_collect()?;
+        let upload = |value: &Tensor| {
+            let mut memory = DeviceMemory::new(device, value.bytes().len())?;
+            memory.write(0, value.bytes()).map(|()| memory)
+        };
+        let leeway = Leeway { contraction: true, tf32: permissions.tf32 };
+        Ok(Self {
+            device,
+            operand_types: types.to_vec(),
+            result: op.result_type(types)?,
+            operands: values.iter().map(upload).try_collect()?,
+            sample: problem.map(|_| Sample::new(op, &values, PLACES, leeway)).transpose()?,
+            witness: problem.and_then(witness),
+        })
+    }
+
+    /// Runs the plan on random values, and on NaNs if it could lose them.
+    pub fn judge(&self, handle: &Object, plan: &Plan) -> Result<()> {
+        let mut stream = Stream::new(self.device)?;
+        let mut result = DeviceMemory::new(self.device, self.result.bytes())?;
+        let workspace = DeviceMemory::new(self.device, plan.workspace_bytes())?;
+        let mut run = |operands: &[CUdeviceptr], stale: u8, indices: &[usize]| {
+            result.fill(stale)?;
+            // SAFETY: the buffers have the call's sizes, and the work is done before any is freed.
+            unsafe { plan.execute(handle, stream.bind()?, operands, result.address(), workspace.address())? };
+            stream.finish()?;
+            self.read(&result, indices)
+        };
+
+        let operands = self.operands.iter().map(DeviceMemory::address).collect_vec();
+        let found = run(&operands, NAN_BYTE, self.sample.as_ref().map_or(&[], Sample::indices))?;
+        if let Some(report) = self.sample.as_ref().map(|sample| sample.compare_by(|index| found[&index])) {
+            ensure!(report.matches(), "the plan is wrong on random values: {report}");
+        }
+        if let Some(index) = self.witness {
+            // Operands are only read, so they can all lie in one buffer.
+            let largest = self.operand_types.iter().map(TensorType::bytes).fold(0, usize::max);
+            let mut nans = DeviceMemory::new(self.device, largest)?;
+            nans.fill(NAN_BYTE)?;
+            let value = run(&vec![nans.address(); operands.len()], 0, &[index])?[&index];
+            ensure!(value.as_f64().is_nan(), "the plan turns NaN into {value}");
+        }
+        Ok(())
+    }
+
+    /// Reads some elements of a result, a block at a time, since neighbours are wanted together.
+    fn read(&self, result: &DeviceMemory, indices: &[usize]) -> Result<HashMap<usize, Scalar>> {
+        const BLOCK: usize = 1 << 15;
+        let (element, mut found) = (self.result.element, HashMap::new());
+        for (block, indices) in indices.iter().copied().into_group_map_by(|index| index / BLOCK) {
+            let start = block * BLOCK;
+            let mut bytes = vec![0; BLOCK.min(self.result.count() - start) * element.bytes()];
+            result.read(start * element.bytes(), &mut bytes)?;
+            found.extend(indices.into_iter().map(|index| (index, element.read(&bytes, index - start))));
+        }
+        Ok(found)
+    }
+}
+
+/// Random values that repeat, which is far quicker to make. The period is a prime, so no row or image shares it.
+fn repeating(random: &mut Random, ty: &TensorType) -> Result<Tensor> {
+    const PERIOD: usize = 65_521;
+    let period = random.tensor(&TensorType::new(ty.element, [ty.count().min(PERIOD)]));
+    let mut bytes = period.bytes().repeat(ty.count().div_ceil(PERIOD));
+    bytes.truncate(ty.bytes());
+    Tensor::from_bytes(ty.clone(), bytes)
+}
+
+/// An element of the result that NaN operands reach through a ReLU, if there is one.
+fn witness(problem: &Problem) -> Option<usize> {
     if !problem.fusion.relu || !problem.result.element.is_float() {
         return None;
     }
-    let convolution = &problem.convolution;
-    let fusion = &problem.fusion;
-    let adds_nan = fusion.bias.into_iter().chain(fusion.side.map(|side| side.operand));
-    let scales_by_nan = matches!(fusion.scale, Some(convoy_semantics::cudnn::Scale::Operand(_)));
-    if scales_by_nan
-        || adds_nan
-            .into_iter()
-            .any(|operand| problem.operands[Problem::EPILOGUE + operand].element.is_float())
-    {
+    let Fusion { scale, bias, side, .. } = problem.fusion;
+    let has_float_side = side.is_some_and(|side| problem.epilogue_operand(side.operand).element.is_float());
+    if bias.is_some() || has_float_side || matches!(scale, Some(Scale::Operand(_))) {
         return Some(0);
     }
-    if !convolution.element.is_float() {
-        return None;
-    }
+    let convolution = Some(&problem.convolution).filter(|convolution| convolution.element.is_float())?;
     let places = convolution.axes.iter().map(first_window_on_input);
     let logical: Vec<_> = [Some(0), Some(0)].into_iter().chain(places).collect::<Option<_>>()?;
     let output = TensorType::new(problem.result.element, convolution.shape(Role::Output));
@@ -71,6 +132,8 @@ pub fn witness(problem: &Problem) -> Option<usize> {
 
 fn first_window_on_input(axis: &Axis) -> Option<usize> {
     let input = axis.low as usize..axis.low as usize + axis.input;
-    (0..axis.output())
-        .find(|place| (0..axis.taps).any(|tap| input.contains(&(place * axis.stride + tap * axis.dilation))))
+    let meets_input = |place: &usize| {
+        (0..axis.taps).any(|tap| input.contains(&(place * axis.stride + tap * axis.dilation)))
+    };
+    (0..axis.output()).find(meets_input)
 }
