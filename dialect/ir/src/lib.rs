@@ -1,1 +1,25 @@
 //! Convoy's MLIR dialects, a safe layer over melior, and the interpreter.
+//!
+//! IR and [`convoy_semantics::Op`] values are two forms of one thing: [`Operation::op`] reads an op and
+//! [`Builder::op`] writes one. A [`Pass`] does both through a [`Rewriter`].
+
+mod builder;
+mod diagnostic;
+pub mod exec;
+pub mod interpreter;
+#[allow(unsafe_code)]
+mod mlir;
+mod ops;
+mod pass;
+mod program;
+pub mod reference;
+mod verify;
+
+pub use builder::Builder;
+pub use diagnostic::{At, Diagnostic, Failure, SourcePoint};
+pub use mlir::{
+    Attribute, Block, Context, Draft, Location, Mlir, Module, Operation, Rewriter, Type, Value, opt_main,
+};
+pub use ops::{Choice, Schedule};
+pub use pass::{Declaration, Pass, Pipeline};
+pub use program::Function;

@@ -1,1 +1,36 @@
-//! Readers that turn users' programs into the conv dialect.
+//! Readers that turn users' programs into the `conv` dialect.
+
+mod text;
+
+use anyhow::Result;
+use convoy_ir::{Context, Declaration, Module};
+use std::path::PathBuf;
+
+/// A program's file, read into memory.
+pub struct Source {
+    /// What messages call it.
+    pub name: String,
+    /// Its contents.
+    pub bytes: bytes::Bytes,
+    /// The folder that holds it, and any files that it names. Standard input has none.
+    pub folder: Option<PathBuf>,
+}
+
+/// What is known of the sizes that a program leaves open.
+#[derive(Clone, Debug, Default)]
+pub struct Sizes {
+    /// Symbolic dimensions by name, from `--dim`.
+    pub dims: Vec<(String, usize)>,
+    /// The names and shapes of the arrays that the program will be run on, in their file's order.
+    pub inputs: Vec<(String, Vec<usize>)>,
+}
+
+/// Reads a program in any supported format, which is told from its contents, as a verified module.
+pub fn import<'c>(context: Context<'c>, source: &Source, _sizes: &Sizes) -> Result<Module<'c>> {
+    text::import(context, source)
+}
+
+/// Every pass in this crate.
+pub fn declarations() -> Vec<Declaration> {
+    vec![]
+}

@@ -1,0 +1,214 @@
+//! Reading and writing the `exec` dialect.
+
+use crate::ops::{fill_region, problem_of};
+use crate::verify::expect_arguments;
+use crate::{At, Attribute, Block, Builder, Choice, Failure, Function, Location, Operation, Value};
+use anyhow::{Context, Result, bail, ensure};
+use convoy_bundle::{ALIGNMENT, Dispatch, Permissions, Target};
+use convoy_semantics::{Op, Port, TensorType};
+use itertools::Itertools;
+
+/// An op of the `exec` dialect.
+#[allow(missing_docs)]
+pub enum ExecOp<'c> {
+    Buffer {
+        offset: Option<usize>,
+    },
+    Constant(Attribute<'c>),
+    View,
+    Copy,
+    Launch {
+        kernel: String,
+        dispatch: Dispatch,
+    },
+    /// A call of cuDNN.
+    Call(Op),
+    /// Its first operand is the scratch buffer.
+    Choice(Choice<'c>),
+}
+
+impl<'c> ExecOp<'c> {
+    /// Reads an op.
+    pub fn decode(op: Operation<'c>) -> Result<Self> {
+        Ok(match op.name() {
+            "exec.buffer" => Self::Buffer { offset: op.get_optional("offset")? },
+            "exec.constant" => Self::Constant(op.attribute("value").context("needs a value")?),
+            "exec.view" => Self::View,
+            "exec.copy" => Self::Copy,
+            "exec.launch" => Self::Launch { kernel: op.get("kernel")?, dispatch: op.get("dispatch")? },
+            "exec.call" => Self::Call(problem_of(op.blocks()[0])?.decode()?),
+            "exec.choice" => Self::Choice(op.decode_choice()?),
+            name => bail!("'{name}' is not an op of the exec dialect"),
+        })
+    }
+}
+
+pub(crate) fn verify(op: Operation) -> Result<()> {
+    let types =
+        |values: Vec<Value>| values.into_iter().map(|value| value.ty().shaped()).collect::<Result<Vec<_>>>();
+    let buffers = types([op.operands(), op.results()].concat())?;
+    let expect_problem = |buffers: &[TensorType]| {
+        let problem = problem_of(op.blocks()[0])?;
+        let tensors = types([problem.operands(), problem.results()].concat())?;
+        ensure!(
+            tensors == buffers,
+            "the op is on ({}), but the buffers hold ({})",
+            tensors.iter().join(", "),
+            buffers.iter().join(", ")
+        );
+        Ok(problem)
+    };
+    match ExecOp::decode(op)? {
+        ExecOp::Buffer { offset } => {
+            let offset = offset.unwrap_or(0);
+            ensure!(offset % ALIGNMENT == 0, "offset {offset} is not a multiple of {ALIGNMENT}");
+        }
+        ExecOp::Constant(value) => {
+            let held = value.tensor_type()?;
+            ensure!(held == buffers[0], "the value is {held}, but the buffer holds {}", buffers[0]);
+        }
+        ExecOp::View | ExecOp::Copy => {
+            let (from, to) = (buffers[0].bytes(), buffers[1].bytes());
+            ensure!(from == to, "goes from {from} bytes to {to}");
+        }
+        ExecOp::Launch { dispatch: Dispatch::Gpu(dispatch), .. } => {
+            for map in dispatch.tensor_maps {
+                ensure!(
+                    map.buffer < buffers.len(),
+                    "a tensor map is of buffer {}, but there are {}",
+                    map.buffer,
+                    buffers.len()
+                );
+            }
+        }
+        ExecOp::Launch { .. } => {}
+        ExecOp::Call(_) => ensure!(expect_problem(&buffers)?.is_cudnn(), "must hold a cudnn op"),
+        ExecOp::Choice(choice) => {
+            expect_problem(&buffers[1..])?;
+            let given = op.operands()[1..].iter().map(|buffer| buffer.ty()).collect_vec();
+            choice.candidates.iter().try_for_each(|(_, block)| expect_arguments(*block, &given))?;
+        }
+    }
+    Ok(())
+}
+
+/// What a module of `exec` ops says about itself.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Header {
+    pub target: Target,
+    pub permissions: Permissions,
+}
+
+impl Header {
+    /// The header of a module, which has none before it is lowered to `exec`.
+    pub fn of(module: Operation) -> Result<Option<Self>, Failure> {
+        let target = module.get_optional("exec.target").at(module.location())?;
+        let permissions = module.get_optional("exec.permissions").at(module.location())?.unwrap_or_default();
+        Ok(target.map(|target| Self { target, permissions }))
+    }
+
+    /// Puts it on a module.
+    pub fn write(self, module: Operation) {
+        module.set("exec.target", self.target);
+        if self.permissions != Permissions::default() {
+            module.set("exec.permissions", self.permissions);
+        }
+    }
+}
+
+impl<'c> Function<'c> {
+    /// Appends a function that takes a buffer for each input and then for each output.
+    pub fn on_buffers(
+        module: Block<'c>,
+        location: Location<'c>,
+        name: &str,
+        inputs: &[Port],
+        outputs: &[Port],
+    ) -> Self {
+        let ports = inputs.iter().map(|port| (port, false)).chain(outputs.iter().map(|port| (port, true)));
+        let types = ports.clone().map(|(port, _)| location.context().buffer_type(&port.ty)).collect_vec();
+        let function = Self::new(module, location, name, &types);
+        function.describe_list("arg_attrs", ports);
+        function
+    }
+
+    /// The inputs and the outputs of a function on buffers.
+    pub fn buffer_ports(self) -> Result<(Vec<Port>, Vec<Port>), Failure<'c>> {
+        let attributes =
+            self.operation().attribute("arg_attrs").and_then(Attribute::items).unwrap_or_default();
+        let mut inputs = self.inputs()?;
+        let first = attributes.iter().position(|fields| fields.field("exec.result").is_some());
+        let outputs = inputs.split_off(first.unwrap_or(inputs.len()));
+        Ok((inputs, outputs))
+    }
+}
+
+/// The builders of `exec` ops.
+impl<'c> Builder<'c> {
+    /// `exec.buffer`, with no offset yet.
+    pub fn buffer(self, ty: &TensorType) -> Value<'c> {
+        self.draft("exec.buffer").value(self.context().buffer_type(ty))
+    }
+
+    /// `exec.constant`.
+    pub fn constant_buffer(self, value: Attribute<'c>, ty: &TensorType) -> Value<'c> {
+        self.draft("exec.constant").attribute("value", value).value(self.context().buffer_type(ty))
+    }
+
+    /// `exec.view`, unless the buffer has this type already.
+    pub fn view(self, buffer: Value<'c>, ty: &TensorType) -> Value<'c> {
+        let ty = self.context().buffer_type(ty);
+        if buffer.ty() == ty { buffer } else { self.draft("exec.view").operands(&[buffer]).value(ty) }
+    }
+
+    /// `exec.copy`.
+    pub fn copy_buffer(self, from: Value<'c>, to: Value<'c>) {
+        self.draft("exec.copy").operands(&[from, to]).finish();
+    }
+
+    /// `exec.launch`.
+    pub fn launch(self, kernel: &str, buffers: &[Value<'c>], dispatch: &Dispatch) {
+        let kernel = self.context().symbol(kernel);
+        self.draft("exec.launch")
+            .attribute("kernel", kernel)
+            .operands(buffers)
+            .data("dispatch", dispatch)
+            .finish();
+    }
+
+    /// `exec.call`, on a buffer for each operand and then one for the result.
+    pub fn call(self, op: &Op, buffers: &[Value<'c>]) -> Result<(), Failure<'c>> {
+        let call = self.draft("exec.call").operands(buffers).regions(1).finish();
+        fill_region(call, 0, &self.operand_types(buffers)?, |builder, operands| {
+            builder.cudnn(op.clone(), operands)
+        })
+    }
+
+    /// `exec.choice`, on a buffer for each operand and then one for the result. It returns the candidates' blocks,
+    /// which are empty. The scratch buffer gets its size when buffers are planned.
+    pub fn buffer_choice(
+        self,
+        problem: &Op,
+        buffers: &[Value<'c>],
+        names: &[String],
+    ) -> Result<Vec<Block<'c>>, Failure<'c>> {
+        let scratch = self.buffer(&scratch_type(0));
+        let choice = self.draft("exec.choice").operands(&[scratch]).operands(buffers).data("names", names);
+        let choice = choice.regions(1 + names.len()).finish();
+        fill_region(choice, 0, &self.operand_types(buffers)?, |builder, operands| {
+            builder.op(problem.clone(), operands)
+        })?;
+        let types = buffers.iter().map(|buffer| buffer.ty()).collect_vec();
+        Ok((1..=names.len()).map(|region| choice.add_block(region, &types)).collect())
+    }
+
+    fn operand_types(self, buffers: &[Value<'c>]) -> Result<Vec<TensorType>, Failure<'c>> {
+        buffers.iter().dropping_back(1).map(|buffer| buffer.ty().shaped().at(self.location())).collect()
+    }
+}
+
+/// The type of a choice's scratch buffer.
+pub fn scratch_type(bytes: usize) -> TensorType {
+    TensorType::new(convoy_semantics::ElementType::I8, [bytes])
+}

@@ -1,0 +1,89 @@
+//! Runs tensor-level IR by the reference arithmetic, which defines what it means.
+
+use crate::{At, Block, Failure, Function, Operation, Value};
+use convoy_semantics::check::{self, Expected, Leeway};
+use convoy_semantics::{Op, Tensor, reference};
+use itertools::Itertools;
+use std::collections::HashMap;
+
+/// Computes a function's results.
+pub fn run<'c>(function: Function<'c>, inputs: &[Tensor]) -> Result<Vec<Tensor>, Failure<'c>> {
+    run_candidate(function, inputs, 0)
+}
+
+/// As [`run`], but it takes this candidate of each choice, or the last of a choice that has fewer.
+pub fn run_candidate<'c>(
+    function: Function<'c>,
+    inputs: &[Tensor],
+    candidate: usize,
+) -> Result<Vec<Tensor>, Failure<'c>> {
+    Interpreter { apply: &reference::evaluate, candidate }.function(function, inputs)
+}
+
+/// Computes a function's results, and how far from them a backend may be.
+pub fn expect<'c>(
+    function: Function<'c>,
+    inputs: &[Tensor],
+    leeway: Leeway,
+) -> Result<Vec<Expected>, Failure<'c>> {
+    Interpreter { apply: &|op, operands| check::expect(op, operands, leeway), candidate: 0 }
+        .function(function, inputs)
+}
+
+struct Interpreter<'a, T> {
+    apply: &'a dyn Fn(&Op, &[T]) -> anyhow::Result<T>,
+    candidate: usize,
+}
+
+impl<T: Clone + From<Tensor>> Interpreter<'_, T> {
+    fn function<'c>(&self, function: Function<'c>, inputs: &[Tensor]) -> Result<Vec<T>, Failure<'c>> {
+        let (taken, given) =
+            (function.inputs()?.into_iter().map(|port| port.ty).collect_vec(), inputs.iter().map(Tensor::ty));
+        if !taken.iter().eq(given.clone()) {
+            let message = format!(
+                "the function takes ({}), but is given ({})",
+                taken.iter().join(", "),
+                given.format(", ")
+            );
+            return Err(Failure::new(function.operation().location(), message));
+        }
+        self.block(function.body(), inputs.iter().cloned().map(T::from).collect())
+    }
+
+    fn block<'c>(&self, block: Block<'c>, arguments: Vec<T>) -> Result<Vec<T>, Failure<'c>> {
+        // Each value is kept with the number of uses that it has left, and dropped after the last.
+        let counted = |(value, tensor): (Value<'c>, T)| (value, (tensor, value.users().len()));
+        let mut live: HashMap<_, _> = block.arguments().into_iter().zip(arguments).map(counted).collect();
+        for op in block.operations() {
+            let mut operands = Vec::new();
+            for value in op.operands() {
+                let (tensor, uses) = live
+                    .get_mut(&value)
+                    .ok_or_else(|| Failure::new(op.location(), "an operand is not defined"))?;
+                operands.push(tensor.clone());
+                *uses -= 1;
+                if *uses == 0 {
+                    live.remove(&value);
+                }
+            }
+            if Some(op) == block.terminator() {
+                return Ok(operands);
+            }
+            let results = self.operation(op, operands)?;
+            live.extend(op.results().into_iter().zip(results).map(counted));
+        }
+        Ok(Vec::new())
+    }
+
+    fn operation<'c>(&self, op: Operation<'c>, operands: Vec<T>) -> Result<Vec<T>, Failure<'c>> {
+        if let Some(choice) = op.choice() {
+            return self
+                .block(choice.candidates[self.candidate.min(choice.candidates.len() - 1)].1, operands);
+        }
+        let result = match op.name() {
+            "arith.constant" => op.result().constant().map(T::from),
+            _ => op.decode().and_then(|decoded| (self.apply)(&decoded, &operands)),
+        };
+        Ok(vec![result.map_err(|error| format!("'{}' op {error:#}", op.name())).at(op.location())?])
+    }
+}

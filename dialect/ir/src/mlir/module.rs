@@ -1,0 +1,110 @@
+//! Owned modules.
+
+use super::{Block, Context, Location, Operation, Rewriter, printed, rewriter::rewriting, string_ref};
+use crate::Diagnostic;
+use anyhow::{Result, bail};
+use mlir_sys::*;
+use std::{ffi::c_void, fmt};
+
+/// A `builtin.module` and all that is in it.
+pub struct Module<'c> {
+    raw: MlirOperation,
+    context: Context<'c>,
+}
+
+impl<'c> Module<'c> {
+    /// An empty module.
+    pub fn new(location: Location<'c>) -> Self {
+        let raw = unsafe { mlirModuleGetOperation(mlirModuleCreateEmpty(location.raw())) };
+        Self { raw, context: location.context() }
+    }
+
+    /// Reads and verifies text or bytecode. Locations point into a file of this name.
+    pub fn parse(context: Context<'c>, source: impl AsRef<[u8]>, name: &str) -> Result<Self> {
+        let (raw, reported) = context
+            .collecting(|| unsafe { convoyParseModule(context.raw, string_ref(&source), string_ref(name)) });
+        if raw.ptr.is_null() {
+            return Err(reported.into_error());
+        }
+        let module = Self { raw, context };
+        crate::program::check_version(module.operation())?;
+        Ok(module)
+    }
+
+    /// The module as an op.
+    pub fn operation(&self) -> Operation<'_> {
+        Operation::from_raw(self.raw)
+    }
+
+    /// The block that holds its functions.
+    pub fn body(&self) -> Block<'_> {
+        self.operation().blocks()[0]
+    }
+
+    /// Runs every op's verifier.
+    pub fn verify(&self) -> Result<()> {
+        let (valid, reported) = self.context.collecting(|| unsafe { mlirOperationVerify(self.raw) });
+        if valid { Ok(()) } else { Err(reported.into_error()) }
+    }
+
+    /// Lends out a rewriter.
+    pub fn rewrite<T>(&mut self, rewrite: impl for<'r> FnOnce(&Rewriter<'r>) -> T) -> T {
+        rewriting(self.raw, rewrite)
+    }
+
+    /// Runs registered passes, given as in `--pass-pipeline` with or without the `builtin.module(…)` around
+    /// them, and returns their remarks.
+    pub fn run(&mut self, pipeline: &str) -> Result<Vec<Diagnostic>> {
+        super::registry::register_upstream_passes();
+        let pipeline = pipeline.trim();
+        let pipeline = pipeline
+            .strip_prefix("builtin.module(")
+            .and_then(|rest| rest.strip_suffix(')'))
+            .unwrap_or(pipeline);
+        let manager = unsafe {
+            melior::pass::PassManager::from_raw(mlirPassManagerCreateOnOperation(
+                self.context.raw,
+                string_ref("builtin.module"),
+            ))
+        };
+        let mut parsed = false;
+        let complaint = printed(|callback, data| {
+            let passes = manager.as_operation_pass_manager().to_raw();
+            parsed = unsafe { mlirOpPassManagerAddPipeline(passes, string_ref(pipeline), callback, data) }
+                .value
+                != 0;
+        });
+        if !parsed {
+            bail!("in the pass pipeline: {}", String::from_utf8_lossy(&complaint).trim());
+        }
+        let (outcome, reported) =
+            self.context.collecting(|| unsafe { mlirPassManagerRunOnOp(manager.to_raw(), self.raw) });
+        if outcome.value != 0 { Ok(reported.remarks) } else { Err(reported.into_error()) }
+    }
+
+    /// Translates a module of `llvm` and `nvvm` ops to a new `LLVMModuleRef`, which the caller owns.
+    ///
+    /// # Safety
+    /// `llvm` must be a live `LLVMContextRef`.
+    pub unsafe fn translate(&self, llvm: *mut c_void) -> Result<*mut c_void> {
+        let (raw, reported) =
+            self.context.collecting(|| unsafe { mlirTranslateModuleToLLVMIR(self.raw, llvm.cast()) });
+        if raw.is_null() { Err(reported.into_error()) } else { Ok(raw.cast()) }
+    }
+}
+
+unsafe extern "C" {
+    fn convoyParseModule(context: MlirContext, source: MlirStringRef, name: MlirStringRef) -> MlirOperation;
+}
+
+impl fmt::Display for Module<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.operation().fmt(f)
+    }
+}
+
+impl Drop for Module<'_> {
+    fn drop(&mut self) {
+        unsafe { mlirOperationDestroy(self.raw) }
+    }
+}

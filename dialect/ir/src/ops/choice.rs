@@ -1,0 +1,89 @@
+//! Choices, and regions that hold one op.
+
+use crate::{At, Block, Builder, Failure, Operation, Value};
+use anyhow::{Context, Result, ensure};
+use convoy_semantics::{Op, TensorType};
+use itertools::Itertools;
+
+/// A `conv.choice` or an `exec.choice`.
+pub struct Choice<'c> {
+    /// The one op of the `problem` region.
+    pub problem: Operation<'c>,
+    /// Each candidate's name and block.
+    pub candidates: Vec<(String, Block<'c>)>,
+}
+
+/// The op of a block that only applies it to its arguments.
+pub(crate) fn problem_of(block: Block) -> Result<Operation> {
+    let op = *block.operations().first().context("the region is empty")?;
+    let only_applies = block.operations().len() == 2
+        && op.operands() == block.arguments()
+        && op.results() == block.yielded();
+    ensure!(
+        only_applies && op.decode().is_ok(),
+        "the first region must apply one op to its arguments and yield the result"
+    );
+    Ok(op)
+}
+
+/// Fills one of an op's regions with a block that applies `build` to tensors of these types.
+pub(crate) fn fill_region<'c>(
+    op: Operation<'c>,
+    region: usize,
+    operands: &[TensorType],
+    build: impl FnOnce(Builder<'c>, &[Value<'c>]) -> Result<Value<'c>, Failure<'c>>,
+) -> Result<(), Failure<'c>> {
+    let block = op.add_block(region, &operands.iter().map(|ty| op.context().tensor_type(ty)).collect_vec());
+    let builder = Builder::at_end(block, op.location());
+    let result = build(builder, &block.arguments())?;
+    builder.draft("conv.yield").operands(&[result]).finish();
+    Ok(())
+}
+
+impl<'c> Operation<'c> {
+    /// The choice that it is.
+    pub fn choice(self) -> Option<Choice<'c>> {
+        matches!(self.name(), "conv.choice" | "exec.choice").then(|| self.decode_choice().ok())?
+    }
+
+    pub(crate) fn decode_choice(self) -> Result<Choice<'c>> {
+        let (names, blocks) = (self.get::<Vec<String>>("names")?, self.blocks());
+        let (&problem, candidates) = blocks.split_first().context("needs a problem")?;
+        ensure!(!candidates.is_empty(), "needs a candidate");
+        ensure!(
+            names.len() == candidates.len(),
+            "has {} names for {} candidates",
+            names.len(),
+            candidates.len()
+        );
+        if let Some(name) = names.iter().duplicates().next() {
+            anyhow::bail!("has two candidates named '{name}'");
+        }
+        Ok(Choice {
+            problem: problem_of(problem)?,
+            candidates: names.into_iter().zip(candidates.iter().copied()).collect(),
+        })
+    }
+}
+
+impl<'c> Builder<'c> {
+    /// A `conv.choice` for `problem`. `build(index, builder, operands)` writes the candidate with that name.
+    pub fn choice(
+        self,
+        problem: &Op,
+        operands: &[Value<'c>],
+        names: &[String],
+        mut build: impl FnMut(usize, Self, &[Value<'c>]) -> Result<Value<'c>, Failure<'c>>,
+    ) -> Result<Value<'c>, Failure<'c>> {
+        let types = self.types_of(operands)?;
+        let result = self.context().tensor_type(&problem.result_type(&types).at(self.location())?);
+        let choice =
+            self.draft("conv.choice").operands(operands).data("names", names).regions(1 + names.len());
+        let choice = choice.results(&[result]).finish();
+        fill_region(choice, 0, &types, |builder, operands| builder.op(problem.clone(), operands))?;
+        for index in 0..names.len() {
+            fill_region(choice, 1 + index, &types, |builder, operands| build(index, builder, operands))?;
+        }
+        Ok(choice.result())
+    }
+}

@@ -1,0 +1,140 @@
+//! Passes and pipelines.
+//!
+//! Each is a struct of its options that derives [`clap::Parser`]. That one declaration gives its flag in
+//! `conv-opt`, its `--help` text, its typed options and its entry in `docs/passes.md`.
+
+use crate::{Failure, Function, Operation, Rewriter, Value};
+use clap::{ArgAction, ArgMatches, Command};
+
+/// A rewrite of a whole module.
+pub trait Pass: clap::Parser {
+    /// Rewrites the module. An optimization that cannot apply does nothing, and a lowering fails with the reason.
+    fn run<'c>(&self, ir: &Rewriter<'c>) -> Result<(), Failure<'c>>;
+}
+
+/// A name for a list of passes.
+pub trait Pipeline: clap::Parser {
+    /// The passes, each as in `--pass-pipeline`.
+    fn passes(&self) -> Vec<String>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Action {
+    Pass(for<'c> fn(&ArgMatches, &Rewriter<'c>) -> Result<(), Failure<'c>>),
+    Pipeline(fn(&ArgMatches) -> String),
+}
+
+/// A pass or a pipeline, ready to be registered or documented.
+pub struct Declaration {
+    pub(crate) command: Command,
+    pub(crate) action: Action,
+}
+
+pub(crate) struct PassOption {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) initial: String,
+    is_flag: bool,
+}
+
+fn options_of<T: clap::Parser>(matches: &ArgMatches) -> T {
+    T::from_arg_matches(matches).expect("the matches come from this type's own command")
+}
+
+impl Declaration {
+    /// Declares a pass.
+    pub fn pass<P: Pass>() -> Self {
+        Self { command: P::command(), action: Action::Pass(|matches, ir| options_of::<P>(matches).run(ir)) }
+    }
+
+    /// Declares a pipeline.
+    pub fn pipeline<P: Pipeline>() -> Self {
+        Self {
+            command: P::command(),
+            action: Action::Pipeline(|matches| options_of::<P>(matches).passes().join(",")),
+        }
+    }
+
+    /// Makes it known to `conv-opt` and [`crate::Module::run`]. Register each once, before any pipeline runs.
+    pub fn register(self) {
+        crate::mlir::register(self);
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.command.get_name().to_owned()
+    }
+
+    pub(crate) fn summary(&self) -> String {
+        self.command.get_about().map(ToString::to_string).unwrap_or_default()
+    }
+
+    pub(crate) fn options(&self) -> Vec<PassOption> {
+        let describe = |argument: &clap::Arg| {
+            let is_flag = matches!(argument.get_action(), ArgAction::SetTrue);
+            let default =
+                argument.get_default_values().first().map(|value| value.to_string_lossy().into_owned());
+            Some(PassOption {
+                name: argument.get_long()?.to_owned(),
+                description: argument.get_help().map(ToString::to_string).unwrap_or_default(),
+                initial: if is_flag { "false".to_owned() } else { default.unwrap_or_default() },
+                is_flag,
+            })
+        };
+        self.command.get_arguments().filter_map(describe).collect()
+    }
+
+    /// Gives MLIR's strings their types. A flag without a value is set, and any other option without one is not.
+    pub(crate) fn parse(&self, values: impl Iterator<Item = String>) -> Result<ArgMatches, String> {
+        let arguments = self.options().into_iter().zip(values).filter_map(|(option, value)| {
+            match (option.is_flag, &*value) {
+                (true, "" | "true" | "1") => Some(format!("--{}", option.name)),
+                (true, "false" | "0") | (false, "") => None,
+                _ => Some(format!("--{}={value}", option.name)),
+            }
+        });
+        self.command.clone().no_binary_name(true).try_get_matches_from(arguments).map_err(|error| {
+            let text = error.to_string();
+            let complaint =
+                text.lines().take_while(|line| !line.is_empty()).map(str::trim).collect::<Vec<_>>().join(" ");
+            format!("{}: {}", self.name(), complaint.trim_start_matches("error: ").replace("'--", "'"))
+        })
+    }
+}
+
+impl<'c> Rewriter<'c> {
+    /// The functions that have a body.
+    pub fn functions(&self) -> Vec<Function<'c>> {
+        Function::all(self.module())
+    }
+
+    /// The ops at the top level of every function, in order. It passes over those that have been erased by the
+    /// time it reaches them, and does not see new ones.
+    pub fn operations(&self) -> impl DoubleEndedIterator<Item = Operation<'c>> + use<'c> {
+        let all: Vec<_> =
+            self.functions().into_iter().flat_map(|function| function.body().operations()).collect();
+        all.into_iter().filter(|op| op.block().is_some())
+    }
+
+    /// Puts `value` in the place of an op's one result, and erases the op and all that only it needed.
+    pub fn replace(&self, op: Operation<'c>, value: Value<'c>) {
+        op.result().replace_uses_with(value);
+        let operands = op.operands();
+        self.erase(op);
+        self.erase_unused(operands);
+    }
+
+    /// Erases the ops behind those values that are unused, and all that only they needed. Only constants and ops
+    /// that [`Operation::op`] reads are erased, as others may have effects.
+    pub fn erase_unused(&self, values: impl IntoIterator<Item = Value<'c>>) {
+        let mut pending: Vec<_> = values.into_iter().collect();
+        while let Some(value) = pending.pop() {
+            let unused = value.defining_operation().filter(|op| op.block().is_some() && !value.is_used());
+            if let Some(op) =
+                unused.filter(|op| value.is_constant() || op.choice().is_some() || op.decode().is_ok())
+            {
+                pending.extend(op.operands());
+                self.erase(op);
+            }
+        }
+    }
+}

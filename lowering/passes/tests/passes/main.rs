@@ -1,0 +1,26 @@
+//! Seeded property tests: the interpreter gives the same values before and after each pass.
+
+mod round_trip;
+
+use convoy_ir::{Context, Module, interpreter};
+use convoy_semantics::{Op, TensorType, random::Random};
+
+/// A program of one op, with any epilogue spelled out as tensor ops.
+fn unfused<'c>(context: Context<'c>, op: impl Into<Op>, operands: &[TensorType]) -> Module<'c> {
+    Module::build(context, operands, |builder, arguments| Ok(vec![builder.unfused(op, arguments)?])).unwrap()
+}
+
+/// Runs the pipeline, and asserts that the results for random inputs stay the same, bit for bit.
+#[track_caller]
+fn assert_exact(module: &mut Module, pipeline: &str, random: &mut Random) {
+    static REGISTER: std::sync::Once = std::sync::Once::new();
+    REGISTER
+        .call_once(|| convoy_passes::declarations().into_iter().for_each(convoy_ir::Declaration::register));
+
+    let inputs: Vec<_> =
+        module.entry().unwrap().inputs().unwrap().iter().map(|port| random.tensor(&port.ty)).collect();
+    let results = |module: &Module| interpreter::run(module.entry().unwrap(), &inputs).unwrap();
+    let (text, before) = (module.to_string(), results(module));
+    module.run(pipeline).unwrap_or_else(|error| panic!("{error:#}\n{text}"));
+    assert_eq!(results(module), before, "{pipeline} turned\n{text}\ninto\n{module}");
+}

@@ -1,1 +1,0 @@
-//! The convoy and conv-opt commands.
