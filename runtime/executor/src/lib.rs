@@ -1,6 +1,34 @@
 //! Runs, times and tunes Convoy bundles on the CPU or a GPU.
+//!
+//! [`Program::load`] settles a bundle's choices and loads its code and constants. A program is immutable and can be
+//! shared; each thread that runs it makes an [`Executor`], which owns the memory that a run writes. [`run`] does
+//! both for a single run, and [`tuning`] measures the candidates of each choice.
 
+mod bench;
 pub mod cudnn;
 pub mod driver;
+mod host;
+mod loader;
+mod processor;
+mod program;
+mod routine;
+mod runner;
+mod select;
+pub mod tuning;
 
+pub use bench::Timing;
 pub use driver::gpu_target;
+pub use program::{Executor, LoadOptions, Program, random_inputs};
+pub use select::{Pin, Reason, Taken};
+
+use anyhow::Result;
+use convoy_bundle::Bundle;
+use convoy_semantics::Tensor;
+
+/// The most workspace that a candidate may ask for, unless the caller says otherwise.
+pub const DEFAULT_WORKSPACE_LIMIT: usize = 4 << 30;
+
+/// Runs a bundle once, with the first candidate of each choice that can run.
+pub fn run(bundle: &Bundle, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    Program::load(bundle, &LoadOptions::default())?.executor()?.run(inputs)
+}

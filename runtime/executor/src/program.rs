@@ -1,0 +1,194 @@
+//! A loaded program, and the executors that run it.
+
+use crate::loader::{Loader, on_all_cores};
+use crate::processor::Processor;
+use crate::routine::{Image, Routine};
+use crate::runner::{BufferSet, Runner};
+use crate::select::{Pin, Selector, Taken, as_choice};
+use crate::tuning::{Database, History, Subject};
+use anyhow::{Context, Result, ensure};
+use convoy_bundle::{Bundle, Choice, Permissions};
+use convoy_semantics::check::Leeway;
+use convoy_semantics::random::Random;
+use convoy_semantics::{Port, Tensor, TensorType};
+use itertools::Itertools;
+use std::sync::Arc;
+
+/// How choices are settled.
+#[derive(Clone, Copy)]
+pub struct LoadOptions<'a> {
+    /// Measurements that rank the candidates.
+    pub database: Option<&'a Database>,
+    /// Candidates that must be taken. Where several apply to a choice, the last counts.
+    pub pins: &'a [Pin],
+    /// The most workspace that a candidate may ask for.
+    pub workspace_limit: usize,
+}
+
+impl Default for LoadOptions<'_> {
+    fn default() -> Self {
+        Self { database: None, pins: &[], workspace_limit: crate::DEFAULT_WORKSPACE_LIMIT }
+    }
+}
+
+/// A bundle that is ready to run. It never changes, so threads can share it.
+#[derive(Clone)]
+pub struct Program {
+    pub(crate) processor: Processor,
+    image: Arc<Image>,
+    pub(crate) inputs: Vec<TensorType>,
+    pub(crate) outputs: Vec<TensorType>,
+    permissions: Permissions,
+    taken: Vec<Taken>,
+    notes: Vec<String>,
+}
+
+impl Program {
+    /// Settles each choice, and loads the code and constants that this leaves in use. The bundle's code runs with
+    /// the rights of this process.
+    pub fn load(bundle: &Bundle, options: &LoadOptions) -> Result<Self> {
+        let (processor, manifest) = (Processor::open(bundle)?, &bundle.manifest);
+        let (inputs, outputs) = (types(&manifest.inputs), types(&manifest.outputs));
+        let (steps, arena_bytes) = (&manifest.body.steps, manifest.body.arena_bytes);
+        // Held while choosing, so that a workspace counts as available only if it fits beside the rest.
+        let needed =
+            inputs.iter().chain(&outputs).map(TensorType::bytes).fold(arena_bytes, usize::saturating_add);
+        let reserved = processor.allocate(needed).context("the program does not fit in memory")?;
+
+        let choices = steps.iter().map(as_choice).collect_vec();
+        let numbered = choices.iter().flatten().map(|choice| &**choice).enumerate().collect_vec();
+        options.pins.iter().try_for_each(|pin| require_match(pin, &numbered))?;
+        let (loader, device) = (Loader::new(bundle, processor), processor.name());
+        let selected = on_all_cores(&numbered, |&(number, choice)| {
+            let selector = Selector::new(&loader, choice, options.workspace_limit);
+            match options.pins.iter().rev().find_map(|pin| pin.find(number, choice)) {
+                Some((candidate, plan)) => selector.pinned(candidate, plan),
+                None => selector.best(&options.database.map_or_else(History::default, |database| {
+                    database.history(&Subject::new(choice, manifest.permissions, &device))
+                })),
+            }
+        });
+        let plain = steps.iter().zip(&choices).filter(|(_, choice)| choice.is_none()).collect_vec();
+        let mut plain = on_all_cores(&plain, |(step, _)| loader.action(step, None)).into_iter();
+
+        let (mut selected, mut actions, mut taken, mut stale) = (selected.into_iter(), vec![], vec![], 0);
+        for choice in &choices {
+            let Some(choice) = choice else {
+                actions.extend(plain.next().expect("each plain step was loaded")?);
+                continue;
+            };
+            let selected = selected.next().expect("each choice was settled")?;
+            actions.extend(selected.built.inline(choice));
+            taken.push(selected.taken);
+            stale += usize::from(selected.stale);
+        }
+        drop(reserved);
+        let image = Arc::new(Image::upload(Routine { actions, arena_bytes }, bundle, processor)?);
+        let notes = notes(&taken, stale);
+        Ok(Self { processor, image, inputs, outputs, permissions: manifest.permissions, taken, notes })
+    }
+
+    /// Allocates what one thread needs to run the program.
+    pub fn executor(&self) -> Result<Executor> {
+        let (inputs, outputs) = (self.inputs.clone(), self.outputs.clone());
+        Ok(Executor { runner: self.runner(1)?, inputs, outputs, has_run: false })
+    }
+
+    /// How each choice was settled, in program order.
+    pub fn taken(&self) -> &[Taken] {
+        &self.taken
+    }
+
+    /// What the user should hear: stale measurements, and candidates that could not run.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// The name of the CPU or GPU that it runs on.
+    pub fn device(&self) -> String {
+        self.processor.name()
+    }
+
+    /// The freedoms that a comparison of its results must grant, given the candidates that were taken.
+    pub fn leeway(&self) -> Leeway {
+        Leeway { contraction: self.image.routine.uses_cudnn(), tf32: self.permissions.tf32 }
+    }
+
+    pub(crate) fn runner(&self, sets: usize) -> Result<Runner> {
+        let sets = (0..sets).map(|_| BufferSet::new(self.processor, &self.inputs, &self.outputs, 0));
+        let mut runner = Runner::new(self.processor, sets.try_collect()?)?;
+        runner.install(self.image.clone(), 0)?;
+        Ok(runner)
+    }
+}
+
+/// The buffers, arena and CUDA graph with which one thread runs a program, any number of times.
+pub struct Executor {
+    runner: Runner,
+    inputs: Vec<TensorType>,
+    outputs: Vec<TensorType>,
+    has_run: bool,
+}
+
+impl Executor {
+    /// Copies the inputs in, runs the program and copies its results out.
+    pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        require_types(&self.inputs, inputs)?;
+        self.runner.frame.sets[0].upload(inputs)?;
+        // Capturing a graph pays only from the second run on.
+        if std::mem::replace(&mut self.has_run, true) {
+            self.runner.replay()?;
+        } else {
+            self.runner.run()?;
+        }
+        let results = self.runner.frame.sets[0].outputs.iter().zip(&self.outputs);
+        results.map(|(memory, ty)| Tensor::from_bytes(ty.clone(), memory.read(0..ty.bytes())?)).collect()
+    }
+}
+
+/// The seeded values that stand in for inputs that the user does not give.
+pub fn random_inputs(ports: &[Port]) -> Vec<Tensor> {
+    Random::new(0).tensors(&types(ports))
+}
+
+fn types(ports: &[Port]) -> Vec<TensorType> {
+    ports.iter().map(|port| port.ty.clone()).collect()
+}
+
+pub(crate) fn require_types(types: &[TensorType], inputs: &[Tensor]) -> Result<()> {
+    ensure!(
+        inputs.len() == types.len(),
+        "the program takes {} inputs, but has {}",
+        types.len(),
+        inputs.len()
+    );
+    for (index, (ty, input)) in types.iter().zip(inputs).enumerate() {
+        ensure!(input.ty() == ty, "input {index} is {}, but the program takes {ty}", input.ty());
+    }
+    Ok(())
+}
+
+fn require_match(pin: &Pin, choices: &[(usize, &Choice)]) -> Result<()> {
+    let meant = choices.iter().filter(|(number, _)| pin.choice.is_none_or(|pinned| pinned == *number));
+    let names =
+        meant.flat_map(|(_, choice)| &choice.candidates).map(|candidate| &candidate.name).unique().join(", ");
+    ensure!(
+        !names.is_empty(),
+        "cannot pin {pin}: the program has {} choices, numbered from 0",
+        choices.len()
+    );
+    let matches = choices.iter().any(|&(number, choice)| pin.find(number, choice).is_some());
+    ensure!(matches, "cannot pin {pin}: the candidates are {names}");
+    Ok(())
+}
+
+fn notes(taken: &[Taken], stale: usize) -> Vec<String> {
+    let stale = (stale > 0).then(|| {
+        let total = taken.len();
+        format!(
+            "ignored stale tuning for {stale} of {total} choices: their kernels or cuDNN have changed since"
+        )
+    });
+    let passed = taken.iter().flat_map(|taken| &taken.passed_over).unique();
+    stale.into_iter().chain(passed.map(|cause| format!("passed over candidate {cause}"))).collect()
+}

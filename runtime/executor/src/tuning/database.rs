@@ -1,0 +1,172 @@
+//! The tuning database: a file of JSON lines that only ever grows.
+//!
+//! Each line stands alone, so a torn one spoils no other, and files merge by concatenation.
+
+use super::history::{History, Subject};
+use super::record::{Record, VERSION, Verdict};
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+/// How every line begins, in every version.
+const OPENING: &[u8] = b"{\"version\":";
+
+/// Measurements of candidates. The default one is empty and has no file.
+#[derive(Debug, Default)]
+pub struct Database {
+    path: Option<PathBuf>,
+    /// The records that count, by key and device.
+    records: BTreeMap<(String, String), Vec<Record>>,
+    notes: Vec<String>,
+}
+
+impl Database {
+    /// Reads the file, which need not exist yet. What is measured later is added to it.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = match fs::read(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        let mut database = Self { path: Some(path.into()), ..Self::default() };
+        let lines =
+            || text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+        // Appending to some other file would spoil it.
+        let is_ours = |line: &[u8]| line.starts_with(OPENING) || OPENING.starts_with(line) && line.len() > 1;
+        let is_database =
+            lines().all(|line| line == b"{") || lines().any(|line| is_ours(line) || parse(line).is_ok());
+        ensure!(is_database, "{} is not a tuning database", path.display());
+
+        let (mut damaged, mut newer) = (0, 0);
+        for line in lines() {
+            match parse(line) {
+                Ok(record) => database.insert(record),
+                Err(Unread::Damaged) => damaged += 1,
+                Err(Unread::Newer) => newer += 1,
+            }
+        }
+        for (count, what) in [(damaged, "damaged"), (newer, "from a newer Convoy")] {
+            if count > 0 {
+                database.notes.push(format!("{}: ignored lines that are {what}: {count}", path.display()));
+            }
+        }
+        Ok(database)
+    }
+
+    /// What the user should hear about the file.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Adds the other's measurements of whatever this one lacks, and any that found a candidate wrong. It gives
+    /// their number.
+    pub fn merge(&mut self, other: &Self) -> Result<usize> {
+        let mut added = Vec::new();
+        for (subject, records) in &other.records {
+            let own = self.records.get(subject).map_or(&[][..], Vec::as_slice);
+            let is_news = |record: &&Record| {
+                let known = own.iter().find(|known| known.measures() == record.measures());
+                known.is_none_or(|known| is_wrong(record) && !is_wrong(known))
+            };
+            added.extend(records.iter().filter(is_news).cloned());
+        }
+        let count = added.len();
+        self.store(added).map(|()| count)
+    }
+
+    /// Forgets all but the wrong candidates, so that the rest is measured again. The file keeps its lines.
+    pub fn forget(&mut self) {
+        self.records.values_mut().for_each(|records| records.retain(is_wrong));
+    }
+
+    /// The candidates of a choice that are worth keeping in a bundle: on each device that measured them, the fastest
+    /// and the fastest that needs no workspace. There are none if the choice was never tuned.
+    pub fn winners<'a>(
+        &self,
+        choice: &'a convoy_bundle::Choice,
+        permissions: convoy_bundle::Permissions,
+    ) -> Vec<&'a str> {
+        let key = Subject::new(choice, permissions, "").key;
+        let mut names = Vec::new();
+        for (_, device) in self.records.keys().filter(|(measured, _)| *measured == key) {
+            let ranked = self.history(&Subject::new(choice, permissions, device)).fastest_first();
+            let frugal = ranked.iter().find(|(_, record)| record.outcome.workspace_bytes == Some(0));
+            names.extend(
+                ranked.first().into_iter().chain(frugal).map(|(candidate, _)| candidate.name.clone()),
+            );
+        }
+        let own = |name: &String| choice.candidates.iter().find(|candidate| candidate.name == *name);
+        itertools::Itertools::unique(names.iter().filter_map(own).map(|candidate| candidate.name.as_str()))
+            .collect()
+    }
+
+    pub(crate) fn history<'a>(&'a self, subject: &Subject<'a>) -> History<'a> {
+        let records = self.records.get(&(subject.key.clone(), subject.device.into()));
+        History::new(subject, records.map_or(&[], Vec::as_slice))
+    }
+
+    /// Remembers the records, and appends those that are complete to the file.
+    pub(super) fn store(&mut self, records: Vec<Record>) -> Result<()> {
+        let mut lines = Vec::new();
+        for record in records {
+            if record.is_complete() {
+                serde_json::to_writer(&mut lines, &record)?;
+                lines.push(b'\n');
+            }
+            self.insert(record);
+        }
+        let Some(path) = self.path.as_ref().filter(|_| !lines.is_empty()) else { return Ok(()) };
+        append(path, &lines).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// A later record replaces an earlier one, unless that found the candidate wrong: a race need not show twice.
+    fn insert(&mut self, record: Record) {
+        let records = self.records.entry((record.key.clone(), record.device.clone())).or_default();
+        match records.iter_mut().find(|known| known.measures() == record.measures()) {
+            Some(known) if is_wrong(known) => {}
+            Some(known) => *known = record,
+            None => records.push(record),
+        }
+    }
+}
+
+fn is_wrong(record: &Record) -> bool {
+    record.outcome.verdict == Verdict::Wrong
+}
+
+enum Unread {
+    Damaged,
+    Newer,
+}
+
+fn parse(line: &[u8]) -> Result<Record, Unread> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let Versioned { version } = serde_json::from_slice(line).map_err(|_| Unread::Damaged)?;
+    if version > VERSION {
+        return Err(Unread::Newer);
+    }
+    serde_json::from_slice(line).ok().filter(Record::is_complete).ok_or(Unread::Damaged)
+}
+
+fn append(path: &Path, lines: &[u8]) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    let mut file = File::options().read(true).append(true).create(true).open(path)?;
+    // Some network file systems have no locks. Appending still keeps what is there.
+    file.lock().ok();
+    let mut last = [b'\n'];
+    if let Some(end) = file.metadata()?.len().checked_sub(1) {
+        file.read_exact_at(&mut last, end)?;
+    }
+    // A writer that was cut off may have left half a line, which must not swallow the next.
+    let separator: &[u8] = if last == *b"\n" { b"" } else { b"\n" };
+    file.write_all(&[separator, lines].concat())
+}

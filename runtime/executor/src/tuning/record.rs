@@ -1,0 +1,87 @@
+//! One line of the tuning database.
+
+use crate::loader::Builder;
+use serde::{Deserialize, Serialize};
+
+/// The version of the format that this release writes and reads.
+pub const VERSION: u32 = 1;
+
+/// What became of a candidate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    /// It passed every check.
+    Right,
+    /// It gave a wrong result, or wrote where it must not.
+    Wrong,
+    /// cuDNN cannot run it, or not within the numerical contract.
+    Refused,
+    /// It is generated code that could not be loaded or launched.
+    Failed,
+    /// It was not run, for want of time or memory.
+    Skipped,
+}
+
+/// A verdict, and the figures that go with it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// What became of the candidate.
+    pub verdict: Verdict,
+    /// The time of one run in microseconds, if it is right and was timed.
+    pub median_us: Option<f64>,
+    /// The memory that it needs outside the arena, if it was built.
+    pub workspace_bytes: Option<usize>,
+    /// What the check found, or why there was none.
+    pub detail: Option<String>,
+}
+
+impl Outcome {
+    pub(super) fn new(verdict: Verdict, detail: impl std::fmt::Display) -> Self {
+        Self { verdict, median_us: None, workspace_bytes: None, detail: Some(format!("{detail:#}")) }
+    }
+}
+
+/// A measurement, with all that it depends on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub version: u32,
+    /// For the reader alone: `key` says more.
+    pub problem: String,
+    pub candidate: String,
+    pub plan: Option<String>,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    pub device: String,
+    /// The version of cuDNN, if there is a plan.
+    pub cudnn: Option<String>,
+    /// A digest of the op, its operands' types and the permissions.
+    pub key: String,
+    /// A digest of the candidate's steps and code.
+    pub code: String,
+}
+
+impl Record {
+    /// Whether it was measured with the cuDNN that is installed, or needs none.
+    pub fn is_for_library(&self, builder: &impl Builder) -> bool {
+        self.cudnn
+            .as_ref()
+            .is_none_or(|version| builder.library().is_ok_and(|installed| installed == *version))
+    }
+
+    /// Whether this is worth keeping in a file, and could have been written by the tuner.
+    pub fn is_complete(&self) -> bool {
+        let Outcome { verdict, median_us, workspace_bytes, .. } = self.outcome;
+        self.plan.is_some() == self.cudnn.is_some()
+            && match verdict {
+                Verdict::Right => median_us.is_some_and(|time| time >= 0.0) && workspace_bytes.is_some(),
+                Verdict::Wrong | Verdict::Refused => true,
+                Verdict::Failed | Verdict::Skipped => false,
+            }
+    }
+
+    /// What two records share if they measure the same thing, given that their key and device are equal.
+    pub fn measures(&self) -> (&str, Option<&str>, Option<&str>, &str) {
+        (&self.candidate, self.plan.as_deref(), self.cudnn.as_deref(), &self.code)
+    }
+}

@@ -1,0 +1,184 @@
+//! Running candidates for real, between guard bands.
+
+use super::inspection::{Inspection, POISONS, operands};
+use super::search::Rig;
+use super::{Outcome, Verdict};
+use crate::bench::{Rotation, median, microseconds};
+use crate::processor::{Memory, Processor};
+use crate::routine::{Image, Routine};
+use crate::runner::{BufferSet, Runner};
+use anyhow::Result;
+use convoy_bundle::{Bundle, Call};
+use convoy_semantics::Tensor;
+use itertools::Itertools;
+use std::sync::Arc;
+
+/// The size of the band on each side of a buffer, and of the part of each operand that is watched for changes.
+const GUARD_BYTES: usize = 64 << 10;
+
+/// What the bands around operands hold: NaNs, so that using a stray read shows.
+const OPERAND_GUARD: u8 = 0xff;
+
+/// The rounds of timing that a contender gets.
+const ROUNDS: usize = 5;
+
+/// A candidate this many times slower than the best gets no second round.
+const CONTENDER: f64 = 1.25;
+
+/// What launching without a graph may add to a run, in microseconds.
+const LAUNCH_COST: f64 = 100.0;
+
+/// One problem's data in a processor's memory, for each of its candidates in turn.
+pub struct Stand<'a> {
+    bundle: &'a Bundle,
+    processor: Processor,
+    problem: &'a Call,
+    thorough: bool,
+    operands: Vec<Tensor>,
+    /// For generated code, and for candidates that may contract as cuDNN does. Each is made on first use.
+    inspections: [Option<Inspection>; 2],
+    runner: Runner,
+    rotation: Rotation,
+    /// Whether the installed candidate is allowed to contract.
+    contracts: bool,
+    /// Its time when it was checked.
+    rough_time: f64,
+}
+
+impl<'a> Stand<'a> {
+    /// A stand that only checks has no need of more than one set of buffers.
+    pub fn new(
+        bundle: &'a Bundle,
+        processor: Processor,
+        problem: &'a Call,
+        check_only: bool,
+    ) -> Result<Self> {
+        let inputs = problem.operands.iter().map(|operand| operand.ty.clone()).collect_vec();
+        let outputs = [problem.result.ty.clone()];
+        let rotation = Rotation::new(processor, inputs.iter().chain(&outputs));
+        let count = if check_only { 1 } else { rotation.sets };
+        let sets = (0..count).map(|_| BufferSet::new(processor, &inputs, &outputs, GUARD_BYTES));
+        let runner = Runner::new(processor, sets.try_collect()?)?;
+        let mut stand = Self {
+            bundle,
+            processor,
+            problem,
+            thorough: check_only,
+            operands: operands(bundle, problem)?,
+            inspections: [None, None],
+            runner,
+            rotation,
+            contracts: false,
+            rough_time: 0.0,
+        };
+        (0..count).try_for_each(|set| stand.restore_operands(set))?;
+        Ok(stand)
+    }
+
+    fn restore_operands(&mut self, set: usize) -> Result<()> {
+        let set = &mut self.runner.frame.sets[set];
+        set.inputs.iter_mut().try_for_each(|memory| memory.fill(OPERAND_GUARD))?;
+        set.upload(&self.operands)
+    }
+
+    /// Poisons all that the candidate may write, runs it, and says where it wrote around that.
+    fn run_poisoned(&mut self, poison: u8) -> Result<Option<String>> {
+        let frame = &mut self.runner.frame;
+        for memory in [&mut frame.sets[0].outputs[0], &mut frame.arena, &mut frame.workspace] {
+            memory.fill(poison)?;
+        }
+        self.rough_time = microseconds(self.runner.run()?);
+        let frame = &self.runner.frame;
+        let written = [
+            ("result", &frame.sets[0].outputs[0]),
+            ("scratch", &frame.arena),
+            ("workspace", &frame.workspace),
+        ];
+        let strays = written.into_iter().map(|(name, memory)| stray_write(name, memory, poison));
+        strays.flatten_ok().next().transpose()
+    }
+
+    fn changed_operand(&self) -> Result<Option<String>> {
+        for (index, (memory, operand)) in
+            self.runner.frame.sets[0].inputs.iter().zip(&self.operands).enumerate()
+        {
+            let watched = 0..operand.bytes().len().min(if self.thorough { usize::MAX } else { GUARD_BYTES });
+            if memory.read(watched.clone())? != operand.bytes()[watched] {
+                return Ok(Some(format!("it changes operand {index}")));
+            }
+            if let Some(fault) = stray_write(&format!("operand {index}"), memory, OPERAND_GUARD)? {
+                return Ok(Some(fault));
+            }
+        }
+        Ok(None)
+    }
+
+    fn inspect(&mut self) -> Result<Outcome> {
+        let (slot, permissions) = (usize::from(self.contracts), self.bundle.manifest.permissions);
+        let inspection = match self.inspections[slot].take() {
+            Some(inspection) => inspection,
+            None => {
+                Inspection::new(self.problem, &self.operands, permissions, self.contracts, self.thorough)?
+            }
+        };
+        let outcome = self.inspect_with(&inspection);
+        self.inspections[slot] = Some(inspection);
+        outcome
+    }
+
+    fn inspect_with(&mut self, inspection: &Inspection) -> Result<Outcome> {
+        let mut runs = [vec![], vec![]];
+        for (poison, spans) in POISONS.into_iter().zip(&mut runs) {
+            if let Some(fault) = self.run_poisoned(poison)? {
+                return Ok(Outcome::new(Verdict::Wrong, fault));
+            }
+            let result = &self.runner.frame.sets[0].outputs[0];
+            *spans = inspection.spans.iter().map(|span| result.read(span.clone())).try_collect()?;
+        }
+        Ok(self
+            .changed_operand()?
+            .map_or_else(|| inspection.judge(&runs), |fault| Outcome::new(Verdict::Wrong, fault)))
+    }
+}
+
+fn stray_write(name: &str, memory: &Memory, guard: u8) -> Result<Option<String>> {
+    Ok(memory.breach(guard)?.map(|offset| format!("it writes outside its {name}, at byte {offset}")))
+}
+
+impl Rig<Routine> for Stand<'_> {
+    fn install(&mut self, routine: Routine) -> Result<()> {
+        // Contraction matters only where there are integers, and sharing an inspection saves a reference result.
+        let mut buffers = self.problem.operands.iter().chain([&self.problem.result]);
+        self.contracts = routine.uses_cudnn() && buffers.any(|buffer| !buffer.ty.element.is_float());
+        self.runner.install(Arc::new(Image::upload(routine, self.bundle, self.processor)?), GUARD_BYTES)
+    }
+
+    fn check(&mut self) -> Result<Outcome> {
+        let outcome = self.inspect()?;
+        if outcome.verdict == Verdict::Wrong {
+            // It may have damaged them, and the next candidate must not take the blame.
+            self.restore_operands(0)?;
+        }
+        Ok(outcome)
+    }
+
+    fn time(&mut self, best: f64) -> Result<f64> {
+        if self.rough_time > 3.0 * best + LAUNCH_COST {
+            return Ok(self.rough_time);
+        }
+        // A long run hides a graph's own launch cost without being repeated.
+        let runs =
+            if self.rough_time > 10.0 * LAUNCH_COST { self.rotation.sets.min(2) } else { self.rotation.runs };
+        let mut rounds = vec![microseconds(self.runner.time(runs)?)];
+        if rounds[0] <= CONTENDER * best {
+            for _ in 1..ROUNDS {
+                rounds.push(microseconds(self.runner.time(runs)?));
+            }
+        }
+        Ok(median(&mut rounds))
+    }
+
+    fn is_healthy(&mut self) -> bool {
+        self.runner.is_healthy()
+    }
+}
