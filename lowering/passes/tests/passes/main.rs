@@ -1,9 +1,12 @@
 //! Seeded property tests: the interpreter gives the same values before and after each pass.
 
+mod pad_channels;
 mod round_trip;
+mod split_padding;
+mod to_cudnn;
 
 use convoy_ir::{Context, Module, interpreter};
-use convoy_semantics::{Op, TensorType, random::Random};
+use convoy_semantics::{Convolution, Direction, Op, TensorType, random::Random};
 
 /// A program of one op, with any epilogue spelled out as tensor ops.
 fn unfused<'c>(context: Context<'c>, op: impl Into<Op>, operands: &[TensorType]) -> Module<'c> {
@@ -23,4 +26,28 @@ fn assert_exact(module: &mut Module, pipeline: &str, random: &mut Random) {
     let (text, before) = (module.to_string(), results(module));
     module.run(pipeline).unwrap_or_else(|error| panic!("{error:#}\n{text}"));
     assert_eq!(results(module), before, "{pipeline} turned\n{text}\ninto\n{module}");
+}
+
+/// A program of one convolution, with its epilogue inside it.
+fn fused<'c>(context: Context<'c>, problem: &Convolution) -> Module<'c> {
+    let types = problem.operand_types();
+    Module::build(context, &types, |builder, arguments| Ok(vec![builder.op(problem.clone(), arguments)?]))
+        .unwrap()
+}
+
+/// A random convolution in any direction.
+fn any_direction(random: &mut Random) -> Convolution {
+    use Direction::*;
+    let forward = random.convolution();
+    let mut problem = Convolution {
+        direction: random.pick(&[Forward, Forward, BackwardInput, BackwardFilter]),
+        ..forward.bare()
+    };
+    problem.epilogue = forward.epilogue.map(|_| random.epilogue(&problem));
+    problem
+}
+
+/// The `conv` convolutions at the top of a program.
+fn convolutions(module: &Module) -> Vec<Convolution> {
+    module.entry().unwrap().body().operations().iter().filter_map(|op| op.convolution()).collect()
 }
