@@ -1,6 +1,8 @@
 //! Readers that turn users' programs into the `conv` dialect.
 
+pub mod driver;
 mod text;
+mod unsupported;
 
 use anyhow::Result;
 use convoy_ir::{Context, Declaration, Module};

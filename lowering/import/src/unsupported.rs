@@ -1,0 +1,45 @@
+//! One message for all that a reader cannot take.
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use std::fmt::Display;
+
+/// Collects the unsupported ops of a file, so that its user learns of all of them at once.
+#[derive(Default)]
+pub(crate) struct Unsupported {
+    /// Each kind of op and the places where it stands, in the order met.
+    kinds: Vec<(String, Vec<String>)>,
+}
+
+impl Unsupported {
+    /// The most places that are shown for one kind of op.
+    const SHOWN: usize = 10;
+
+    /// Notes an op. `what` is its name, with the reason if only this use of it is unsupported.
+    pub(crate) fn add(&mut self, what: impl Display, place: impl Display) {
+        let (what, place) = (format!("{what:#}"), place.to_string());
+        match self.kinds.iter_mut().find(|kind| kind.0 == what) {
+            Some((_, places)) => places.push(place),
+            None => self.kinds.push((what, vec![place])),
+        }
+    }
+
+    /// The error that lists every op noted, if there is any.
+    pub(crate) fn finish(self) -> Result<()> {
+        let mut lines = Vec::new();
+        let mut total = 0;
+        for (what, places) in &self.kinds {
+            let places = places.iter().unique().collect_vec();
+            total += places.len();
+            lines.extend(places.iter().take(Self::SHOWN).map(|place| format!("  {place}: {what}")));
+            if places.len() > Self::SHOWN {
+                lines.push(format!("  and {} more: {what}", places.len() - Self::SHOWN));
+            }
+        }
+        match total {
+            0 => Ok(()),
+            1 => bail!("the program has an op that is not supported:\n{}", lines[0]),
+            _ => bail!("the program has {total} ops that are not supported:\n{}", lines.join("\n")),
+        }
+    }
+}
