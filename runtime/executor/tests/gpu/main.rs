@@ -1,0 +1,3 @@
+//! Tests that need a GPU, and no LLVM. They are ignored unless asked for.
+
+mod cudnn;
