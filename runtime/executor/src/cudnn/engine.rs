@@ -42,6 +42,14 @@ impl Engine {
             _ => false,
         }
     }
+
+    /// Whether to try this before the rest of a heuristic's list. For int8, cuDNN 9.19 lists the kernels of its best
+    /// engine in one order whatever the layer. The first takes up to 2.4 times as long as the best, and this one
+    /// at most 1.2 times.
+    pub fn goes_first(&self, element: ElementType) -> bool {
+        const KERNEL_CONFIGURATION: Knob = Knob(24);
+        element == ElementType::I8 && self.index == 4 && self.knobs == [(KERNEL_CONFIGURATION, 0)]
+    }
 }
 
 /// What one of cuDNN's heuristics suggests for a convolution of `element`s, best first.
@@ -148,6 +156,14 @@ impl EnginePlan {
 mod tests {
     use super::*;
     use ElementType::{F16, F32};
+
+    #[test]
+    fn only_the_steady_int8_kernel_is_moved_up() {
+        let engine = |kernel| Engine { index: 4, knobs: vec![(Knob(24), kernel)] };
+        assert_eq!(engine(0).to_string(), "engine4-k24=0");
+        assert!(engine(0).goes_first(ElementType::I8));
+        assert!(!engine(3).goes_first(ElementType::I8) && !engine(0).goes_first(F16));
+    }
 
     #[test]
     fn notes_are_judged_by_type_and_permission() {

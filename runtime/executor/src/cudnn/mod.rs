@@ -136,7 +136,8 @@ impl Cudnn {
         let graphs = Form::all(problem).into_iter().filter_map(graph).collect_vec();
         let suggested = |mode| {
             let of_graph = |&(form, ref graph): &(Form, Graph)| {
-                let engines = engine::suggest(api, graph, mode, element, permissions).unwrap_or_default();
+                let mut engines = engine::suggest(api, graph, mode, element, permissions).unwrap_or_default();
+                engines.sort_by_key(|engine| !engine.goes_first(element));
                 let sound = engines.into_iter().filter(move |engine| !engine.is_known_wrong(problem, form));
                 sound.map(move |engine| Method::Engine(problem.clone(), form, engine))
             };
