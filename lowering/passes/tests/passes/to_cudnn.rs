@@ -5,27 +5,33 @@ use convoy_semantics::{
     Axis, Binary, Convolution, ElementType, Formula, Map, MapOperand, Op, ScalarOp, TensorType,
 };
 use convoy_semantics::{random::Random, reference};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 
 #[test]
-fn every_float_convolution_becomes_a_call_with_the_same_values() {
-    let mlir = Mlir::new();
-    for seed in 0..300 {
+fn convolutions_become_calls_with_the_same_values() {
+    let (mlir, mut integer_calls) = (Mlir::new(), 0);
+    for (seed, symmetric) in iproduct!(0..300, [false, true]) {
         let mut random = Random::new(seed);
         let problem = any_direction(&mut random);
         let mut module = fused(mlir.context(), &problem);
         assert_exact(
             &mut module,
-            &format!("convert-conv-to-cudnn{{symmetric-padding={}}}", seed % 2),
+            &format!("convert-conv-to-cudnn{{symmetric-padding={symmetric}}}"),
             &mut random,
         );
-        // A crop can leave nothing of the input, and cuDNN takes no empty tensor.
-        let is_cropped_away = problem.axes.iter().any(|axis| axis.split_crops().rest.input == 0);
-        assert!(
-            convolutions(&module).is_empty() || !problem.element.is_float() || is_cropped_away,
-            "{module}"
-        );
+        if !convolutions(&module).is_empty() {
+            // A crop can leave nothing of the input, and cuDNN takes no empty tensor.
+            let is_cropped_away = problem.axes.iter().any(|axis| axis.split_crops().rest.input == 0);
+            assert!(!problem.element.is_float() || is_cropped_away, "{module}");
+            continue;
+        }
+        let operations = module.entry().unwrap().body().operations();
+        let calls = operations.iter().filter(|op| op.is_cudnn()).map(|op| op.decode().unwrap()).collect_vec();
+        let [Op::Convolution(call)] = &calls[..] else { panic!("expected one call in {module}") };
+        assert!(!symmetric || call.axes.iter().all(|axis| axis.low == axis.high), "{module}");
+        integer_calls += usize::from(!problem.element.is_float());
     }
+    assert!(integer_calls > 20, "only {integer_calls} calls were in int8");
 }
 
 #[test]

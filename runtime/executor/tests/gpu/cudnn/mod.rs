@@ -10,6 +10,10 @@ use convoy_runtime::cudnn::{Cudnn, Offer, Plan};
 use convoy_runtime::driver::{Device, DeviceMemory, Graph, Stream};
 use convoy_semantics::{Op, Tensor, TensorType};
 use itertools::Itertools;
+use std::sync::RwLock;
+
+/// Tests of values share the GPU, and a test of speed has it alone.
+static GPU: RwLock<()> = RwLock::new(());
 
 /// The bytes on each side of a buffer that must stay as they are.
 const GUARD: usize = 1024;

@@ -1,7 +1,7 @@
 //! The numerical contract rules some plans out. It must not rule out the fast ones.
 
 use super::problems::Parts;
-use super::{Buffers, Captured, offers};
+use super::{Buffers, Captured, GPU, offers};
 use convoy_bundle::Permissions;
 use convoy_runtime::cudnn::Cudnn;
 use convoy_runtime::driver::Device;
@@ -40,6 +40,7 @@ fn times(cudnn: &Cudnn, problem: &Convolution, most: usize) -> Vec<(String, f64)
 #[test]
 #[ignore = "needs cuDNN and a GPU that nothing else is using"]
 fn a_fused_layer_is_about_as_fast_as_a_bare_one() {
+    let _alone = GPU.write();
     let (cudnn, mut slow) = (Cudnn::load().unwrap(), Vec::new());
     let layers = [
         (56, 64, 64, 3, 1, 1),

@@ -1,7 +1,7 @@
 //! Every plan that is built gives the reference's values, and writes only where it may.
 
 use super::problems::{Parts, bare};
-use super::{Buffers, Captured, GUARD, offers};
+use super::{Buffers, Captured, GPU, GUARD, offers};
 use anyhow::{Result, ensure};
 use convoy_bundle::Permissions;
 use convoy_runtime::cudnn::{Cudnn, Plan};
@@ -75,6 +75,7 @@ impl Tally {
 
 /// A bare float convolution with even padding is the last cuDNN candidate, so that must have a plan.
 fn sweep(element: ElementType, direction: Direction, fused: bool) {
+    let _shared = GPU.read();
     let (cudnn, mut tally) = (Cudnn::load().unwrap(), Tally::default());
     for seed in 0..PROBLEMS {
         let mut random =
@@ -125,6 +126,7 @@ sweeps! {
 #[test]
 #[ignore = "needs a GPU and cuDNN"]
 fn a_nan_survives_a_fused_relu() {
+    let _shared = GPU.read();
     let (cudnn, mut tally) = (Cudnn::load().unwrap(), Tally::default());
     for element in [F16, BF16, F32] {
         let axes = vec![Axis { low: 1, high: 1, ..Axis::new(9, 3) }; 2];
@@ -142,6 +144,7 @@ fn a_nan_survives_a_fused_relu() {
 #[test]
 #[ignore = "needs a GPU and cuDNN"]
 fn softmax_along_any_dimension() {
+    let _shared = GPU.read();
     let (cudnn, mut tally) = (Cudnn::load().unwrap(), Tally::default());
     let shapes = [vec![7], vec![5, 1000], vec![2, 13, 3, 5], vec![3, 1, 4100]];
     for (element, shape, log) in iproduct!([F16, BF16, F32, F64], shapes, [false, true]) {
@@ -157,6 +160,7 @@ fn softmax_along_any_dimension() {
 #[test]
 #[ignore = "needs a GPU and cuDNN"]
 fn half_operands_may_sum_into_f32() {
+    let _shared = GPU.read();
     let (cudnn, mut tally, mut random) = (Cudnn::load().unwrap(), Tally::default(), Random::new(0));
     for (element, direction, _) in iproduct!([F16, BF16], [Forward, BackwardInput, BackwardFilter], 0..2) {
         let problem = Convolution { sums: F32, ..bare(&mut random, element, direction) };
@@ -168,6 +172,7 @@ fn half_operands_may_sum_into_f32() {
 #[test]
 #[ignore = "needs a GPU and cuDNN"]
 fn each_permission_opens_more_plans() {
+    let _shared = GPU.read();
     let cudnn = Cudnn::load().unwrap();
     let forward = Convolution::new(F32, 8, 64, 64, vec![Axis::new(16, 3); 2]);
     let problem = Convolution { direction: BackwardFilter, ..forward };
