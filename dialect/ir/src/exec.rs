@@ -163,8 +163,8 @@ impl<'c> Builder<'c> {
     }
 
     /// `exec.copy`.
-    pub fn copy_buffer(self, from: Value<'c>, to: Value<'c>) {
-        self.draft("exec.copy").operands(&[from, to]).finish();
+    pub fn copy_buffer(self, from: Value<'c>, to: Value<'c>) -> Operation<'c> {
+        self.draft("exec.copy").operands(&[from, to]).finish()
     }
 
     /// `exec.launch`.
@@ -211,4 +211,12 @@ impl<'c> Builder<'c> {
 /// The type of a choice's scratch buffer.
 pub fn scratch_type(bytes: usize) -> TensorType {
     TensorType::new(convoy_semantics::ElementType::I8, [bytes])
+}
+
+/// The buffer, constant or argument that a value is a view of, or else the value itself.
+pub fn root_of(mut value: Value) -> Value {
+    while let Some(view) = value.defining_operation().filter(|op| op.name() == "exec.view") {
+        value = view.operand(0);
+    }
+    value
 }

@@ -1,1 +1,25 @@
-//! Kernel generators for GPUs and CPUs.
+//! Kernel generators for GPUs and CPUs, and the lowering to `exec` that uses them.
+//!
+//! A [`Solver`] turns a convolution into steps of a [`Plan`]. A step launches a [`kernel::Generator`]'s code,
+//! which is built as MLIR ops and which [`llvm`] compiles.
+
+mod generic;
+pub mod host;
+pub mod kernel;
+pub mod llvm;
+mod machine;
+mod plan;
+mod plan_buffers;
+mod solver;
+mod to_exec;
+
+pub use machine::Machine;
+pub use plan::{Plan, Slot};
+pub use solver::{Ranked, Solver, refusals, schedules};
+
+use convoy_ir::Declaration;
+
+/// Every pass in this crate.
+pub fn declarations() -> Vec<Declaration> {
+    vec![Declaration::pass::<to_exec::ConvertConvToExec>(), Declaration::pass::<plan_buffers::PlanBuffers>()]
+}

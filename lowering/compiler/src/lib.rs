@@ -1,14 +1,50 @@
 //! Convoy's pipelines, from `conv` IR to a bundle.
 
-use convoy_ir::Declaration;
+mod bundle;
+mod choices;
+mod options;
+mod pipelines;
+
+pub use bundle::{kernel_text, write_bundle};
+pub use convoy_codegen::{Machine, llvm::Form};
+pub use options::{Candidates, Options, Route};
+
+use anyhow::Result;
+use convoy_bundle::Bundle;
+use convoy_ir::{Declaration, Module, exec::Header};
 
 /// Every pass and pipeline of Convoy's.
 pub fn declarations() -> Vec<Declaration> {
-    [convoy_import::declarations(), convoy_passes::declarations()].into_iter().flatten().collect()
+    let own = vec![
+        Declaration::pass::<choices::OpenChoices>(),
+        Declaration::pipeline::<pipelines::ToCudnn>(),
+        Declaration::pipeline::<pipelines::ToNvptx>(),
+        Declaration::pipeline::<pipelines::ToCpu>(),
+        Declaration::pipeline::<pipelines::Compile>(),
+    ];
+    let crates =
+        [convoy_import::declarations(), convoy_passes::declarations(), convoy_codegen::declarations(), own];
+    crates.into_iter().flatten().collect()
 }
 
 /// Registers [`declarations`] with MLIR, unless that has been done.
 pub fn register_passes() {
     static ONCE: std::sync::Once = std::sync::Once::new();
     ONCE.call_once(|| declarations().into_iter().for_each(Declaration::register));
+}
+
+/// Lowers a module from any stage to planned `exec` ops.
+pub fn lower(module: &mut Module, options: &Options) -> Result<()> {
+    register_passes();
+    options.validate()?;
+    if Header::of(module.operation())?.is_none() {
+        module.run(&pipelines::to_choices(options).join(","))?;
+    }
+    module.run(&pipelines::to_exec(&options.machine).join(",")).map(drop)
+}
+
+/// Lowers a module and makes its bundle.
+pub fn compile(module: &mut Module, options: &Options) -> Result<Bundle> {
+    lower(module, options)?;
+    write_bundle(module)
 }

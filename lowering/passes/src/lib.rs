@@ -18,3 +18,6 @@ pub fn declarations() -> Vec<Declaration> {
         Declaration::pass::<to_cudnn::ConvertToCudnn>(),
     ]
 }
+
+/// The passes that every route starts with.
+pub const OPTIMIZE: &str = "cse";

@@ -162,6 +162,12 @@ impl<'c> Operation<'c> {
         Block::from_nullable(unsafe { mlirOperationGetBlock(self.raw) })
     }
 
+    /// The op after it in its block.
+    pub fn next(self) -> Option<Self> {
+        self.block()?;
+        Self::from_nullable(unsafe { mlirOperationGetNextInBlock(self.raw) })
+    }
+
     /// The op whose region it is in.
     pub fn parent(self) -> Option<Self> {
         Self::from_nullable(unsafe { mlirOperationGetParentOperation(self.raw) })
@@ -197,8 +203,8 @@ impl<'c> Block<'c> {
 
     /// The ops that are in it now.
     pub fn operations(self) -> Vec<Operation<'c>> {
-        let next = |op: &Operation| Operation::from_nullable(unsafe { mlirOperationGetNextInBlock(op.raw) });
-        successors(Operation::from_nullable(unsafe { mlirBlockGetFirstOperation(self.raw) }), next).collect()
+        let first = Operation::from_nullable(unsafe { mlirBlockGetFirstOperation(self.raw) });
+        successors(first, |op| op.next()).collect()
     }
 
     /// The op that ends it, if that is a terminator.

@@ -45,6 +45,12 @@ impl<'c> Context<'c> {
         })
     }
 
+    /// The `vector` type.
+    pub fn vector_type(self, ty: &TensorType) -> Type<'c> {
+        let element = self.element_type(ty.element).raw();
+        Type::from_raw(unsafe { mlirVectorTypeGet(ty.rank() as _, sizes(ty).as_ptr(), element) })
+    }
+
     /// The type of a `func.func`.
     pub fn function_type(self, inputs: &[Type<'c>], results: &[Type<'c>]) -> Type<'c> {
         let [inputs, results] =

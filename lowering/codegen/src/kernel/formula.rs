@@ -1,0 +1,121 @@
+//! Formulas as code, on scalars or on vectors.
+
+use super::{Kernel, Ty, Val, math};
+use convoy_semantics::ElementType::{self, I1};
+use convoy_semantics::{Binary, Conversion, Formula, Predicate, Scalar, ScalarOp, Unary, permute};
+
+/// How closely code follows a formula's f16 and bf16 steps, which it computes in f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    /// Each step is rounded to its type, as in the interpreter.
+    Exact,
+    /// Only the result is rounded. For the epilogue of a float convolution, whose sums are inexact already.
+    Wide,
+}
+
+/// The type that arithmetic on an element is done in.
+fn working(element: ElementType) -> ElementType {
+    if element.is_float() { element.accumulator() } else { element }
+}
+
+impl Precision {
+    /// The precision of an epilogue on sums of this type.
+    pub fn after(sums: ElementType) -> Self {
+        if sums.is_float() { Self::Wide } else { Self::Exact }
+    }
+}
+
+impl<'k> Kernel<'k> {
+    /// Computes a formula in this many lanes. An argument may be a scalar for all lanes, and an f32 where the
+    /// formula takes f16 or bf16.
+    pub fn formula(
+        self,
+        formula: &Formula,
+        arguments: &[Val<'k>],
+        lanes: usize,
+        precision: Precision,
+    ) -> Val<'k> {
+        let mut values: Vec<_> =
+            arguments.iter().map(|value| value.to(working(value.element())).splat(lanes)).collect();
+        for step in &formula.steps {
+            let value = match (step.op, &permute(&values, &step.operands)[..]) {
+                (ScalarOp::Constant(element, value), _) => {
+                    self.constant(Ty::new(working(element), lanes), value)
+                }
+                (ScalarOp::Unary(op), &[x]) => unary(op, x),
+                (ScalarOp::Round(rounding), &[x]) => x.round(rounding),
+                (ScalarOp::Binary(op), &[x, y]) => x.apply(op, y),
+                (ScalarOp::Compare(predicate), &[x, y]) => x.compare(predicate, y),
+                (ScalarOp::Select, &[condition, x, y]) => condition.select(x, y),
+                (ScalarOp::Clamp(low, high), &[x]) => clamp(x, low, high),
+                (ScalarOp::Convert(conversion), &[x]) if precision == Precision::Wide => {
+                    x.convert(Conversion { to: working(conversion.to), ..conversion })
+                }
+                (ScalarOp::Convert(conversion), &[x]) => x.convert(conversion),
+                (op, operands) => unreachable!("{op} with {} operands", operands.len()),
+            };
+            let rounded = if precision == Precision::Exact { value.to(step.ty) } else { value };
+            values.push(rounded.to(working(step.ty)));
+        }
+        values[formula.result].to(formula.result_type())
+    }
+}
+
+fn unary(op: Unary, x: Val) -> Val {
+    match op {
+        Unary::Neg => -x,
+        Unary::Abs if x.element().is_float() => x.unary("llvm.intr.fabs", x.element()),
+        Unary::Abs => x.max(-x),
+        Unary::Sqrt => x.unary("llvm.intr.sqrt", x.element()),
+        Unary::Rsqrt => x.like(1.0) / unary(Unary::Sqrt, x),
+        _ => math::transcendental(op, x),
+    }
+}
+
+fn clamp(x: Val, low: Scalar, high: Scalar) -> Val {
+    let (least, greatest) = x.element().range();
+    let x = if low == least { x } else { x.max(low) };
+    if high == greatest { x } else { x.min(high) }
+}
+
+impl Val<'_> {
+    /// A binary op as the interpreter defines it, on integers, f32 or f64.
+    pub fn apply(self, op: Binary, other: Self) -> Self {
+        let (is_float, bits) = (self.element().is_float(), self.element().bits() as usize);
+        match op {
+            Binary::Add => self + other,
+            Binary::Sub => self - other,
+            Binary::Mul => self * other,
+            Binary::Div if is_float => self / other,
+            Binary::Rem if is_float => math::remainder(self, other),
+            Binary::Div | Binary::Rem => {
+                // Division by 0 traps, and so may division by -1.
+                let (by_zero, by_minus_one) = (other.equals(0), other.equals(-1));
+                let divisor = (by_zero | by_minus_one).select(self.like(1), other);
+                if op == Binary::Div {
+                    by_zero.select(
+                        self.like(-1),
+                        by_minus_one.select(-self, self.binary("arith.divsi", divisor)),
+                    )
+                } else {
+                    by_zero.select(self, self.binary("arith.remsi", divisor))
+                }
+            }
+            Binary::Max if self.element() == I1 => self | other,
+            Binary::Min if self.element() == I1 => self & other,
+            Binary::Max => self.max(other),
+            Binary::Min => self.min(other),
+            Binary::Pow => math::power(self, other),
+            Binary::And => self & other,
+            Binary::Or => self | other,
+            Binary::Xor => self ^ other,
+            Binary::ShiftLeft => other.below(bits).select(self << other, 0),
+            Binary::ShiftRight => self.binary("arith.shrsi", other.below(bits).select(other, bits - 1)),
+        }
+    }
+
+    /// Whether a float is NaN.
+    pub fn is_nan(self) -> Self {
+        self.compare(Predicate::Ne, self)
+    }
+}

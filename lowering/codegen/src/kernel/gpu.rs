@@ -1,0 +1,110 @@
+//! What every GPU kernel may use: thread numbers, shared memory, barriers and shuffles.
+
+use super::{Kernel, Operand, Pointer, Space, Val};
+use convoy_bundle::GpuDispatch;
+use convoy_ir::{Context, Draft, Value};
+use convoy_semantics::ElementType::{self, I1, I32};
+use std::iter::repeat_n;
+
+const SHARED_MEMORY: &str = "shared_memory";
+
+/// Marks a function as a kernel, and gives each parameter's type and attributes.
+pub(super) fn declare<'c>(
+    context: Context<'c>,
+    function: Draft<'c>,
+    dispatch: &GpuDispatch,
+    buffers: usize,
+) -> (Draft<'c>, Vec<(&'static str, &'static str)>) {
+    let tensor_map =
+        ("!llvm.ptr", "{llvm.byval = !llvm.array<128 x i8>, llvm.align = 64 : i64, nvvm.grid_constant}");
+    let buffer = ("!llvm.ptr<1>", "{llvm.noalias}");
+    let mut function = function
+        .data("nvvm.kernel", ())
+        .attribute("nvvm.maxntid", context.i32_array(&[dispatch.threads as i32, 1, 1]));
+    if let Some(blocks) = dispatch.blocks_per_multiprocessor {
+        function = function.attribute("nvvm.minctasm", context.scalar(I32, (blocks as i64).into()));
+    }
+    (function, repeat_n(tensor_map, dispatch.tensor_maps.len()).chain(repeat_n(buffer, buffers)).collect())
+}
+
+impl<'k> Kernel<'k> {
+    /// A special register such as `tid.x`, as an `i32`.
+    pub fn special_register(self, name: &str) -> Val<'k> {
+        self.finish(self.draft(&format!("nvvm.read.ptx.sreg.{name}")), &[], I32.into())
+    }
+
+    /// The thread's number in its block, as an `i32`.
+    pub fn thread(self) -> Val<'k> {
+        self.special_register("tid.x")
+    }
+
+    /// The block's number, as an `i32`.
+    pub fn block(self) -> Val<'k> {
+        self.special_register("ctaid.x")
+    }
+
+    /// The number of blocks that were started, as an `i32`.
+    pub fn blocks(self) -> Val<'k> {
+        self.special_register("nctaid.x")
+    }
+
+    /// The address of one of the dispatch's tensor maps.
+    pub fn tensor_map(self, index: usize) -> Value<'k> {
+        self.0.parameters[index]
+    }
+
+    /// The start of the block's shared memory, which is a multiple of 1,024 bytes.
+    pub fn shared_memory(self, element: ElementType) -> Pointer<'k> {
+        let context = self.context();
+        // `gpu.dynamic_shared_memory` would give a private array of no bytes.
+        if !self.0.has_shared_memory.replace(true) {
+            let global = self.0.module.draft("llvm.mlir.global").data("sym_name", SHARED_MEMORY);
+            global
+                .attribute("global_type", context.parse_type("!llvm.array<0 x i8>"))
+                .attribute("linkage", context.parse_attribute("#llvm.linkage<external>"))
+                .attribute("addr_space", self.i32_attribute(Space::Shared as usize))
+                .data("alignment", 1024)
+                .regions(1)
+                .finish();
+        }
+        let address =
+            self.draft("llvm.mlir.addressof").attribute("global_name", context.symbol(SHARED_MEMORY));
+        Pointer::new(self, address.value(self.pointer_type(Space::Shared)), Space::Shared, element)
+    }
+
+    /// Waits for all threads of the block.
+    pub fn sync_block(self) {
+        self.draft("nvvm.barrier0").finish();
+    }
+
+    /// Waits for all threads of the warp.
+    pub fn sync_warp(self) {
+        self.draft("nvvm.bar.warp.sync").operands(&[self.i32(-1).raw()]).finish();
+    }
+}
+
+impl<'k> Val<'k> {
+    /// This value in the warp's thread with this number.
+    pub fn in_thread(self, thread: impl Operand<'k>) -> Self {
+        self.exchange("idx", self.kernel().i32(thread))
+    }
+
+    /// This value in the warp's thread whose number differs in these bits.
+    pub fn in_partner(self, bits: usize) -> Self {
+        self.exchange("bfly", self.kernel().i32(bits))
+    }
+
+    fn exchange(self, kind: &str, thread: Self) -> Self {
+        let (k, element) = (self.kernel(), self.element());
+        if element == I1 || !(self.lanes() * element.bytes()).is_multiple_of(4) {
+            let wide = if element.is_float() { ElementType::F32 } else { I32 };
+            return self.to(wide).exchange(kind, thread).to(element);
+        }
+        let kind = k.context().parse_attribute(&format!("#nvvm<shfl_kind {kind}>"));
+        let word = |word| {
+            let operands = [k.i32(-1), word, thread, k.i32(31)];
+            k.finish(k.draft("nvvm.shfl.sync").attribute("kind", kind), &operands, I32.into())
+        };
+        self.bitcast(I32).map_lanes(word).bitcast(element)
+    }
+}

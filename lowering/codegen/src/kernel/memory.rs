@@ -1,0 +1,168 @@
+//! Pointers and variables.
+
+use super::{Kernel, Operand, Ty, Val};
+use convoy_ir::{Builder, Draft, Type, Value};
+use convoy_semantics::ElementType::{self, I1, I8, I32, I64};
+
+/// A kind of memory, by LLVM's number for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// All of the host's memory.
+    Generic = 0,
+    /// A GPU's own memory.
+    Global = 1,
+    /// A block's shared memory.
+    Shared = 3,
+    /// The shared memory of any block in a cluster.
+    Cluster = 7,
+}
+
+/// The address of an element. `pointer + n` moves by `n` elements, where `n` is signed. An `i1` takes a byte.
+#[derive(Clone, Copy)]
+pub struct Pointer<'k> {
+    k: Kernel<'k>,
+    raw: Value<'k>,
+    space: Space,
+    element: ElementType,
+}
+
+fn stored(element: ElementType) -> ElementType {
+    if element == I1 { I8 } else { element }
+}
+
+impl<'k> Pointer<'k> {
+    /// Wraps an MLIR pointer.
+    pub fn new(k: Kernel<'k>, raw: Value<'k>, space: Space, element: ElementType) -> Self {
+        Self { k, raw, space, element }
+    }
+
+    /// The MLIR value.
+    pub fn raw(self) -> Value<'k> {
+        self.raw
+    }
+
+    /// The type of what it points to.
+    pub fn element(self) -> ElementType {
+        self.element
+    }
+
+    /// The same address, of another type of element.
+    pub fn cast(self, element: ElementType) -> Self {
+        Self { element, ..self }
+    }
+
+    /// The same address in another space.
+    pub fn to_space(self, space: Space) -> Self {
+        let raw = self.k.draft("llvm.addrspacecast").operands(&[self.raw]).value(self.k.pointer_type(space));
+        Self { raw, space, ..self }
+    }
+
+    /// The address as a number: an `i32` for shared memory, and else an `i64`.
+    pub fn address(self) -> Val<'k> {
+        let ty = if self.space == Space::Shared { I32 } else { I64 };
+        self.k.finish(self.k.draft("llvm.ptrtoint").operands(&[self.raw]), &[], ty.into())
+    }
+
+    /// Reads one element.
+    pub fn load(self) -> Val<'k> {
+        self.load_unaligned(1)
+    }
+
+    /// Reads a vector from an address that is a multiple of its size, as a GPU needs for one wide load.
+    pub fn load_vector(self, lanes: usize) -> Val<'k> {
+        self.read(self.access("llvm.load", lanes), lanes)
+    }
+
+    /// As [`Self::load_vector`], from memory that nothing writes while the kernel runs.
+    pub fn load_invariant(self, lanes: usize) -> Val<'k> {
+        self.read(self.access("llvm.load", lanes).data("invariant", ()), lanes)
+    }
+
+    /// Reads a vector from any element's address.
+    pub fn load_unaligned(self, lanes: usize) -> Val<'k> {
+        self.read(self.access("llvm.load", 1), lanes)
+    }
+
+    /// Writes a scalar, or a vector at an address that is a multiple of its size.
+    pub fn store(self, value: Val<'k>) {
+        self.write(self.access("llvm.store", value.lanes()), value);
+    }
+
+    /// Writes a vector at any element's address.
+    pub fn store_unaligned(self, value: Val<'k>) {
+        self.write(self.access("llvm.store", 1), value);
+    }
+
+    fn access(self, name: &str, aligned_lanes: usize) -> Draft<'k> {
+        let bytes = aligned_lanes * self.element.bytes();
+        self.k.draft(name).data("alignment", 1_usize << bytes.trailing_zeros().min(6))
+    }
+
+    fn read(self, draft: Draft<'k>, lanes: usize) -> Val<'k> {
+        let value = self.k.finish(draft.operands(&[self.raw]), &[], Ty::new(stored(self.element), lanes));
+        if self.element == I1 { !value.equals(0) } else { value }
+    }
+
+    fn write(self, draft: Draft<'k>, value: Val<'k>) {
+        assert_eq!(value.element(), self.element, "a store of another type");
+        draft.operands(&[value.to_unsigned(stored(self.element)).raw(), self.raw]).finish();
+    }
+}
+
+impl<'k, T: Operand<'k>> std::ops::Add<T> for Pointer<'k> {
+    type Output = Self;
+    fn add(self, elements: T) -> Self {
+        let default = if self.space == Space::Shared { I32 } else { I64 };
+        let index = elements.to_val(self.k, elements.own_type().unwrap_or(default.into()));
+        let step = self.k.draft("llvm.getelementptr").operands(&[self.raw, index.raw()]);
+        // This index stands for one that is an operand.
+        let step = step.attribute("rawConstantIndices", self.k.context().i32_array(&[i32::MIN]));
+        Self {
+            raw: step.attribute("elem_type", self.k.ty(stored(self.element))).value(self.raw.ty()),
+            ..self
+        }
+    }
+}
+
+/// A value that can change.
+#[derive(Clone, Copy)]
+pub struct Variable<'k> {
+    k: Kernel<'k>,
+    slot: Value<'k>,
+    ty: Ty,
+}
+
+impl<'k> Kernel<'k> {
+    /// The MLIR type of a pointer.
+    pub fn pointer_type(self, space: Space) -> Type<'k> {
+        self.context().parse_type(&format!("!llvm.ptr<{}>", space as u32))
+    }
+
+    /// A new variable, which gets this value at the current place.
+    pub fn variable(self, value: Val<'k>) -> Variable<'k> {
+        let start = self.0.start;
+        let following = start.next().map_or(self.0.place.get(), Builder::before);
+        let slot = following.draft("llvm.alloca").operands(&[start.result()]);
+        let slot = slot.attribute("elem_type", value.raw().ty()).value(self.pointer_type(Space::Generic));
+        let variable = Variable { k: self, slot, ty: value.ty() };
+        variable.set(value);
+        variable
+    }
+}
+
+impl<'k> Variable<'k> {
+    /// Its value now.
+    pub fn get(self) -> Val<'k> {
+        self.k.finish(self.k.draft("llvm.load").operands(&[self.slot]), &[], self.ty)
+    }
+
+    /// Changes it.
+    pub fn set(self, value: impl Operand<'k>) {
+        self.k.draft("llvm.store").operands(&[value.to_val(self.k, self.ty).raw(), self.slot]).finish();
+    }
+
+    /// Changes it to a function of itself.
+    pub fn update(self, function: impl FnOnce(Val<'k>) -> Val<'k>) {
+        self.set(function(self.get()));
+    }
+}

@@ -1,0 +1,226 @@
+//! The kernel builder: typed values and structured control flow, written as `arith`, `scf`, `llvm` and `nvvm` ops.
+//!
+//! Rust's own loops run while the kernel is built, and so unroll; [`Kernel::for_range`] is a loop in the kernel.
+//! A value made inside a loop or a branch is gone after it, so what must last lives in a [`Variable`], which LLVM
+//! keeps in a register. Misuse, such as adding values of two types, is a bug in a generator and panics.
+
+mod convert;
+mod formula;
+mod gpu;
+mod math;
+mod memory;
+mod value;
+
+pub use formula::Precision;
+pub use memory::{Pointer, Space, Variable};
+pub use value::{Operand, Ty, Val};
+
+use crate::Machine;
+use convoy_bundle::Dispatch;
+use convoy_ir::{Attribute, Block, Builder, Context, Draft, Operation, Type, Value};
+use convoy_semantics::ElementType::{self, I32, I64};
+use itertools::Itertools;
+use std::cell::Cell;
+
+/// One kernel, with everything that its code depends on. Generators that print alike share their code.
+pub trait Generator: std::fmt::Debug {
+    /// A word for the kernel's kind, which starts its symbol.
+    fn name(&self) -> &'static str;
+
+    /// How the kernel is started.
+    fn dispatch(&self) -> Dispatch;
+
+    /// Writes the kernel. It gets a pointer to each of its buffers, and writes the last.
+    fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]);
+}
+
+/// The function that is being written, and the place in it.
+#[derive(Clone, Copy)]
+pub struct Kernel<'k>(&'k State<'k>);
+
+struct State<'k> {
+    machine: &'k Machine,
+    module: Builder<'k>,
+    /// The first op of the function, before which variables are declared.
+    start: Operation<'k>,
+    parameters: Vec<Value<'k>>,
+    place: Cell<Builder<'k>>,
+    has_shared_memory: Cell<bool>,
+}
+
+/// Writes a `builtin.module` that holds the generator's function, both named `symbol`.
+pub(crate) fn generate(
+    builder: Builder,
+    machine: &Machine,
+    symbol: &str,
+    generator: &dyn Generator,
+    elements: &[ElementType],
+) {
+    let (context, location, dispatch) = (builder.context(), builder.location(), generator.dispatch());
+    let module = builder.draft("builtin.module").data("sym_name", symbol).regions(1).finish();
+    let module = Builder::at_end(module.add_block(0, &[]), location);
+
+    let function = module.draft("llvm.func").data("sym_name", symbol).regions(1);
+    let (function, parameters) = match &dispatch {
+        Dispatch::Host { .. } => {
+            (function, vec![("!llvm.ptr", "{}"), ("i64", "{}"), ("!llvm.ptr", "{llvm.noalias}")])
+        }
+        Dispatch::Gpu(dispatch) => gpu::declare(context, function, dispatch, elements.len()),
+    };
+    let signature = format!("!llvm.func<void ({})>", parameters.iter().map(|pair| pair.0).join(", "));
+    let function = function
+        .attribute("function_type", context.parse_type(&signature))
+        .attribute("arg_attrs", context.array(parameters.iter().map(|pair| context.parse_attribute(pair.1))))
+        .finish();
+    let body = function.add_block(0, &parameters.iter().map(|pair| context.parse_type(pair.0)).collect_vec());
+    let place = Builder::at_end(body, location);
+    let one = place.draft("arith.constant").attribute("value", context.scalar(I32, 1.into()));
+    let start = one.results(&[context.element_type(I32)]).finish();
+
+    let (parameters, place) = (body.arguments(), Cell::new(place));
+    let state = State { machine, module, start, parameters, place, has_shared_memory: Cell::new(false) };
+    let k = Kernel(&state);
+    let buffers = elements.iter().enumerate().map(|(index, &element)| match &dispatch {
+        Dispatch::Host { .. } => k.host_buffer(index, element),
+        Dispatch::Gpu(dispatch) => {
+            Pointer::new(k, k.0.parameters[dispatch.tensor_maps.len() + index], Space::Global, element)
+        }
+    });
+    generator.build(k, &buffers.collect_vec());
+    k.draft("llvm.return").finish();
+}
+
+impl<'k> Kernel<'k> {
+    /// What the code is for.
+    pub fn machine(self) -> &'k Machine {
+        self.0.machine
+    }
+
+    /// The context, for attributes and types.
+    pub fn context(self) -> Context<'k> {
+        self.0.module.context()
+    }
+
+    /// Starts an op of any dialect at the current place.
+    pub fn draft(self, name: &str) -> Draft<'k> {
+        self.0.place.get().draft(name)
+    }
+
+    /// An `i32` attribute, which many ops of the `llvm` and `nvvm` dialects ask for.
+    pub fn i32_attribute(self, value: usize) -> Attribute<'k> {
+        self.context().scalar(I32, (value as i64).into())
+    }
+
+    /// On the host: the number of this task, as an `i64`.
+    pub fn task(self) -> Val<'k> {
+        Val::new(self, self.0.parameters[1], I64.into())
+    }
+
+    /// On the host: this thread's scratch memory.
+    pub fn scratch(self, element: ElementType) -> Pointer<'k> {
+        Pointer::new(self, self.0.parameters[2], Space::Generic, element)
+    }
+
+    fn host_buffer(self, index: usize, element: ElementType) -> Pointer<'k> {
+        let slot = Pointer::new(self, self.0.parameters[0], Space::Generic, I64) + index;
+        let address = self.draft("llvm.load").operands(&[slot.raw()]).value(slot.raw().ty());
+        Pointer::new(self, address, Space::Generic, element)
+    }
+
+    fn inside<T>(self, block: Block<'k>, write: impl FnOnce() -> T) -> T {
+        let outer = self.0.place.get();
+        self.0.place.set(Builder::at_end(block, outer.location()));
+        let result = write();
+        self.0.place.set(outer);
+        result
+    }
+
+    /// A loop from `start` while below `end`, compared as signed numbers of `start`'s type.
+    pub fn for_range(
+        self,
+        start: Val<'k>,
+        end: impl Operand<'k>,
+        step: impl Operand<'k>,
+        body: impl FnOnce(Val<'k>),
+    ) {
+        let bounds = [start, start.like(end), start.like(step)].map(Val::raw);
+        let op = self.draft("scf.for").operands(&bounds).regions(1).finish();
+        let block = op.add_block(0, &[start.raw().ty()]);
+        self.inside(block, || {
+            body(Val::new(self, block.arguments()[0], start.ty()));
+            self.draft("scf.yield").finish();
+        });
+    }
+
+    /// A loop from 0 up to `count`, with a counter of this type. A single round is written without a loop.
+    pub fn repeat(self, counter: ElementType, count: usize, body: impl FnOnce(Val<'k>)) {
+        match count {
+            0 => {}
+            1 => body(self.constant(counter, 0)),
+            _ => self.for_range(self.constant(counter, 0), count, 1, body),
+        }
+    }
+
+    /// Code that runs only if the condition holds.
+    pub fn when(self, condition: Val<'k>, then: impl FnOnce()) {
+        let op = self.draft("scf.if").operands(&[condition.raw()]).regions(2).finish();
+        self.fill_branch(op, 0, then);
+    }
+
+    /// One of two pieces of code.
+    pub fn branch(self, condition: Val<'k>, then: impl FnOnce(), otherwise: impl FnOnce()) {
+        let op = self.draft("scf.if").operands(&[condition.raw()]).regions(2).finish();
+        self.fill_branch(op, 0, then);
+        self.fill_branch(op, 1, otherwise);
+    }
+
+    /// What `then` computes if the condition holds, and else `otherwise`: a select that may guard a load.
+    pub fn guarded(self, condition: Val<'k>, otherwise: Val<'k>, then: impl FnOnce() -> Val<'k>) -> Val<'k> {
+        let result = self.variable(otherwise);
+        self.when(condition, || result.set(then()));
+        result.get()
+    }
+
+    fn fill_branch(self, op: Operation<'k>, region: usize, write: impl FnOnce()) {
+        self.inside(op.add_block(region, &[]), || {
+            write();
+            self.draft("scf.yield").finish();
+        });
+    }
+
+    /// Calls an LLVM intrinsic, named without the suffixes of its types.
+    pub fn intrinsic(self, name: &str, arguments: &[Value<'k>], results: &[Type<'k>]) -> Operation<'k> {
+        let context = self.context();
+        self.draft("llvm.call_intrinsic")
+            .data("intrin", name)
+            .attribute("operandSegmentSizes", context.i32_array(&[arguments.len() as i32, 0]))
+            .attribute("op_bundle_sizes", context.i32_array(&[]))
+            .operands(arguments)
+            .results(results)
+            .finish()
+    }
+
+    /// Calls an LLVM intrinsic from values to a value.
+    pub fn call(self, name: &str, arguments: &[Val<'k>], result: impl Into<Ty>) -> Val<'k> {
+        let (ty, arguments) = (result.into(), arguments.iter().map(|value| value.raw()).collect_vec());
+        Val::new(self, self.intrinsic(name, &arguments, &[self.ty(ty)]).result(), ty)
+    }
+
+    /// One instruction that has no op and no effect but its result. `$0` is the result, and the operands follow.
+    pub fn assembly(
+        self,
+        text: &str,
+        constraints: &str,
+        operands: &[Val<'k>],
+        result: impl Into<Ty>,
+    ) -> Val<'k> {
+        let draft = self.draft("llvm.inline_asm").data("asm_string", text).data("constraints", constraints);
+        self.finish(draft, operands, result.into())
+    }
+
+    /// Gives an op its operands and its one result.
+    pub fn finish(self, draft: Draft<'k>, operands: &[Val<'k>], result: Ty) -> Val<'k> {
+        let operands = operands.iter().map(|value| value.raw()).collect_vec();
+        Val::new(self, draft.operands(&operands).value(self.ty(result)), result)
+    }
+}

@@ -1,0 +1,42 @@
+//! What code is generated for.
+
+use convoy_bundle::{Permissions, Target};
+use convoy_ir::exec::Header;
+
+/// The processor that code is for, and the freedoms that the user has granted. Passes take it as options.
+#[derive(clap::Args, Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Machine {
+    /// The processor: sm_90a, sm_80 or host
+    #[arg(long, default_value = "sm_90a")]
+    pub target: Target,
+    /// Let f32 convolutions round their operands to TF32
+    #[arg(long)]
+    pub allow_tf32: bool,
+    /// Let results differ from run to run
+    #[arg(long)]
+    pub allow_nondeterministic: bool,
+}
+
+impl Machine {
+    /// A processor, with no freedoms.
+    pub fn new(target: Target) -> Self {
+        Self { target, allow_tf32: false, allow_nondeterministic: false }
+    }
+
+    /// Whether it is a GPU.
+    pub fn is_gpu(&self) -> bool {
+        self.target != Target::Host
+    }
+
+    /// As options of a pass.
+    pub fn options(&self) -> String {
+        let Self { target, allow_tf32, allow_nondeterministic } = self;
+        format!("target={target} allow-tf32={allow_tf32} allow-nondeterministic={allow_nondeterministic}")
+    }
+
+    pub(crate) fn header(&self) -> Header {
+        let permissions =
+            Permissions { tf32: self.allow_tf32, nondeterministic: self.allow_nondeterministic };
+        Header { target: self.target, permissions }
+    }
+}

@@ -1,0 +1,79 @@
+//! Places buffers in an arena by their lifetimes.
+
+use convoy_bundle::ALIGNMENT;
+use convoy_ir::exec::{root_of, scratch_type};
+use convoy_ir::{At, Block, Builder, Failure, Pass, Rewriter};
+use itertools::Itertools;
+use std::{cmp::Reverse, collections::HashMap};
+
+/// Gives each buffer an offset, so that buffers share memory unless they are alive together
+///
+/// A buffer is alive from the first step that uses it to the last. The largest are placed first, each at the
+/// lowest offset that is free. Each candidate has an arena of its own, and its choice's scratch buffer gets the
+/// size of the largest.
+#[derive(clap::Parser)]
+#[command(name = "exec-plan-buffers", verbatim_doc_comment)]
+pub struct PlanBuffers {}
+
+impl Pass for PlanBuffers {
+    fn run<'c>(&self, ir: &Rewriter<'c>) -> Result<(), Failure<'c>> {
+        ir.functions().into_iter().try_for_each(|function| plan_block(ir, function.body()).map(drop))
+    }
+}
+
+/// Plans a block and its candidates, and returns the size of its arena.
+fn plan_block<'c>(ir: &Rewriter<'c>, block: Block<'c>) -> Result<usize, Failure<'c>> {
+    for op in block.operations().into_iter().filter(|op| op.name() == "exec.choice") {
+        let candidates = op.choice().into_iter().flat_map(|choice| choice.candidates);
+        let bytes = candidates.map(|(_, block)| plan_block(ir, block)).fold_ok(0, usize::max)?;
+        let mut operands = op.operands();
+        let old = std::mem::replace(&mut operands[0], Builder::before(op).buffer(&scratch_type(bytes)));
+        op.set_operands(&operands);
+        if let Some(buffer) = old.defining_operation().filter(|_| !old.is_used()) {
+            ir.erase(buffer);
+        }
+    }
+
+    let ops = block.operations();
+    let buffers = ops.iter().filter(|op| op.name() == "exec.buffer").collect_vec();
+    let mut steps = HashMap::new();
+    for (step, op) in ops.iter().filter(|op| op.results().is_empty()).enumerate() {
+        for operand in op.operands() {
+            steps.entry(root_of(operand)).or_insert((step, step)).1 = step;
+        }
+    }
+    let life = |buffer: &&convoy_ir::Operation<'c>| {
+        let bytes = buffer.result().ty().shaped().at(buffer.location())?.bytes().next_multiple_of(ALIGNMENT);
+        let (first, last) = steps.get(&buffer.result()).copied().unwrap_or_default();
+        Ok(Life { bytes, first, last })
+    };
+    let lives: Vec<_> = buffers.iter().map(life).try_collect()?;
+    let offsets = place(&lives);
+    buffers.iter().zip(&offsets).for_each(|(buffer, offset)| buffer.set("offset", offset));
+    Ok(lives.iter().zip(offsets).map(|(life, offset)| offset + life.bytes).max().unwrap_or(0))
+}
+
+/// A buffer's size, and the first and last steps that use it.
+struct Life {
+    bytes: usize,
+    first: usize,
+    last: usize,
+}
+
+fn place(lives: &[Life]) -> Vec<usize> {
+    let mut offsets = vec![0; lives.len()];
+    // The memory that is taken at each step. Most lives are short, so the work is near linear.
+    let mut taken = vec![Vec::new(); lives.iter().map(|life| life.last + 1).max().unwrap_or(0)];
+    for (index, life) in lives.iter().enumerate().sorted_by_key(|(_, life)| Reverse(life.bytes)) {
+        let during = &mut taken[life.first..=life.last];
+        let mut offset = 0;
+        for &(start, end) in during.iter().flatten().sorted() {
+            if offset + life.bytes > start {
+                offset = offset.max(end);
+            }
+        }
+        during.iter_mut().for_each(|step| step.push((offset, offset + life.bytes)));
+        offsets[index] = offset;
+    }
+    offsets
+}

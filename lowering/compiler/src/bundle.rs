@@ -1,0 +1,128 @@
+//! From planned `exec` IR to a bundle.
+
+use anyhow::{Context, Result, bail};
+use convoy_bundle::*;
+use convoy_codegen::llvm::{self, Form};
+use convoy_ir::exec::{ExecOp, Header};
+use convoy_ir::{At, Block, Diagnostic, Module, Operation, Value};
+use convoy_semantics::Op;
+use itertools::Itertools;
+use std::collections::{BTreeMap, HashMap};
+
+/// The modules that hold a program's kernels.
+fn kernels<'m>(module: &'m Module) -> Result<(Header, Vec<Operation<'m>>)> {
+    let header =
+        Header::of(module.operation())?.context("the program has not been lowered to the exec dialect")?;
+    Ok((header, module.body().operations().into_iter().filter(|op| op.name() == "builtin.module").collect()))
+}
+
+/// The kernels of a module of `exec` ops, one after the other, in a form that is text.
+pub fn kernel_text(module: &Module, form: Form) -> Result<String> {
+    let (header, kernels) = kernels(module)?;
+    Ok(String::from_utf8(llvm::compile(&kernels, header.target, form)?.join(&b'\n'))?)
+}
+
+/// Compiles the kernels of a module of planned `exec` ops, and gathers all that the runtime needs.
+pub fn write_bundle(module: &Module) -> Result<Bundle> {
+    let (Header { target, permissions }, kernels) = kernels(module)?;
+    let mut writer = Writer::default();
+    let (code, cpu_features) = if target != Target::Host {
+        let modules = llvm::compile(&kernels, target, Form::Assembly)?;
+        (modules.into_iter().map(|ptx| writer.store(ptx.into())).collect(), Vec::new())
+    } else if kernels.is_empty() {
+        Default::default()
+    } else {
+        let library = writer.store(llvm::link(&llvm::compile(&kernels, target, Form::Object)?)?.into());
+        (
+            vec![library; kernels.len()],
+            convoy_codegen::host::features().iter().map(|&name| name.to_owned()).collect(),
+        )
+    };
+    for (kernel, code) in kernels.iter().zip(code) {
+        writer.code.insert(kernel.get("sym_name").at(kernel.location())?, code);
+    }
+    let entry = module.entry()?;
+    let (inputs, outputs) = entry.buffer_ports()?;
+    let body = writer.body(entry.body(), inputs.len())?;
+    let manifest = Manifest { version: VERSION, target, cpu_features, permissions, inputs, outputs, body };
+    Ok(Bundle { manifest, files: writer.files })
+}
+
+#[derive(Default)]
+struct Writer<'c> {
+    files: BTreeMap<String, bytes::Bytes>,
+    /// The file that holds each kernel.
+    code: HashMap<String, String>,
+    places: HashMap<Value<'c>, Place>,
+}
+
+impl<'c> Writer<'c> {
+    fn store(&mut self, contents: bytes::Bytes) -> String {
+        let name = hash(&contents);
+        self.files.insert(name.clone(), contents);
+        name
+    }
+
+    fn buffer(&self, value: Value<'c>) -> Result<Buffer> {
+        let place = self.places.get(&value).context("uses a value that is not a buffer")?;
+        Ok(Buffer { place: place.clone(), ty: value.ty().shaped()? })
+    }
+
+    /// The steps of a block whose first arguments are inputs, and whose others are outputs.
+    fn body(&mut self, block: Block<'c>, inputs: usize) -> Result<Body> {
+        let place = |index: usize| index.checked_sub(inputs).map_or(Place::Input(index), Place::Output);
+        self.places.extend(block.arguments().into_iter().zip((0..).map(place)));
+        let mut body = Body { arena_bytes: 0, steps: Vec::new() };
+        for op in block.operations().into_iter().filter(|&op| Some(op) != block.terminator()) {
+            let located = |error: anyhow::Error| match error.downcast::<Diagnostic>() {
+                Ok(located) => located,
+                Err(error) => Diagnostic::new(op.location(), error),
+            };
+            self.add(op, &mut body).map_err(located)?;
+        }
+        Ok(body)
+    }
+
+    fn add(&mut self, op: Operation<'c>, body: &mut Body) -> Result<()> {
+        let mut buffers: Vec<_> = op.operands().into_iter().map(|value| self.buffer(value)).try_collect()?;
+        let step = match ExecOp::decode(op)? {
+            ExecOp::Buffer { offset: None } => bail!("the buffer has no offset; run --exec-plan-buffers"),
+            ExecOp::Buffer { offset: Some(offset) } => {
+                body.arena_bytes = body.arena_bytes.max(offset + op.result().ty().shaped()?.bytes());
+                return self.define(op, Place::Arena(offset));
+            }
+            ExecOp::Constant(value) => {
+                let name = self.store(value.tensor()?.bytes().clone());
+                return self.define(op, Place::Constant(name));
+            }
+            ExecOp::View => return self.define(op, buffers.remove(0).place),
+            ExecOp::Copy => Step::Copy { from: buffers.remove(0), to: buffers.remove(0) },
+            ExecOp::Launch { kernel, dispatch } => {
+                let code = self.code.get(&kernel).with_context(|| format!("there is no kernel @{kernel}"))?;
+                Step::Launch(Launch { code: code.clone(), symbol: kernel, buffers, dispatch })
+            }
+            ExecOp::Call(call) => Step::Cudnn(applied(call, buffers)?),
+            ExecOp::Choice(choice) => {
+                let scratch = buffers.remove(0);
+                let problem = applied(choice.problem.decode()?, buffers)?;
+                let candidate = |(name, block)| {
+                    anyhow::Ok(Candidate { name, body: self.body(block, problem.operands.len())? })
+                };
+                let candidates = choice.candidates.into_iter().map(candidate).try_collect()?;
+                Step::Choice(Choice { problem, location: op.location().to_string(), scratch, candidates })
+            }
+        };
+        body.steps.push(step);
+        Ok(())
+    }
+
+    fn define(&mut self, op: Operation<'c>, place: Place) -> Result<()> {
+        self.places.insert(op.result(), place);
+        Ok(())
+    }
+}
+
+fn applied(op: Op, mut operands: Vec<Buffer>) -> Result<Call> {
+    let result = operands.pop().context("needs a buffer for its result")?;
+    Ok(Call { op, operands, result })
+}

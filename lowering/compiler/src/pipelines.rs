@@ -1,0 +1,84 @@
+//! The whole routes, as lists of passes.
+
+use crate::{Options, Route};
+use convoy_bundle::Target;
+use convoy_codegen::Machine;
+use convoy_ir::Pipeline;
+use convoy_passes::OPTIMIZE;
+
+/// The passes from imported IR to choices, which the interpreter can still run.
+pub(crate) fn to_choices(options: &Options) -> Vec<String> {
+    let padding =
+        (options.backend == Route::Cudnn).then(|| "conv-pad-channels,conv-fold-constants".to_owned());
+    [OPTIMIZE.to_owned()]
+        .into_iter()
+        .chain(padding)
+        .chain([format!("conv-open-choices{{{options}}}")])
+        .collect()
+}
+
+/// The passes from choices to planned `exec` IR.
+pub(crate) fn to_exec(machine: &Machine) -> Vec<String> {
+    vec![format!("convert-conv-to-exec{{{}}}", machine.options()), "exec-plan-buffers".to_owned()]
+}
+
+/// Every pass that `convoy compile` runs, from imported IR to the `exec` dialect
+#[derive(clap::Parser)]
+#[command(name = "conv-compile-pipeline")]
+pub struct Compile {
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Pipeline for Compile {
+    fn passes(&self) -> Vec<String> {
+        [to_choices(&self.options), to_exec(&self.options.machine)].concat()
+    }
+}
+
+/// The route to calls of cuDNN
+///
+/// It simplifies, assigns layouts, fuses, pads channels and converts. The result is still on tensors, so the
+/// interpreter runs it. Uneven positive padding stays in the call, which is several times faster than a pad.
+#[derive(clap::Parser)]
+#[command(name = "conv-to-cudnn-pipeline", verbatim_doc_comment)]
+pub struct ToCudnn {
+    /// Leave the calls only even padding
+    #[arg(long)]
+    symmetric_padding: bool,
+}
+
+impl Pipeline for ToCudnn {
+    fn passes(&self) -> Vec<String> {
+        let convert = format!("convert-conv-to-cudnn{{symmetric-padding={}}}", self.symmetric_padding);
+        [OPTIMIZE, "conv-pad-channels", &convert, "conv-fold-constants"].map(str::to_owned).to_vec()
+    }
+}
+
+/// The route to generated GPU kernels in the `exec` dialect, with the most promising schedule for each convolution
+#[derive(clap::Parser)]
+#[command(name = "conv-to-nvptx-pipeline")]
+pub struct ToNvptx {
+    #[command(flatten)]
+    machine: Machine,
+}
+
+impl Pipeline for ToNvptx {
+    fn passes(&self) -> Vec<String> {
+        let candidates = Some(crate::Candidates(1));
+        let options =
+            Options { machine: self.machine, candidates, ..Options::new(Route::Nvptx, self.machine.target) };
+        Compile { options }.passes()
+    }
+}
+
+/// The route to generated CPU kernels in the `exec` dialect
+#[derive(clap::Parser)]
+#[command(name = "conv-to-cpu-pipeline")]
+pub struct ToCpu {}
+
+impl Pipeline for ToCpu {
+    fn passes(&self) -> Vec<String> {
+        Compile { options: Options::new(Route::Cpu, Target::Host) }.passes()
+    }
+}
