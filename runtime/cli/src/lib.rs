@@ -1,1 +1,17 @@
-//! The commands that run, time and tune bundles.
+//! The commands that run, time and tune bundles, shared by `convoy-rt` and `convoy`.
+//!
+//! Each command is a clap struct of its flags with a method that carries it out. The caller owns the positional
+//! arguments, and says how a path becomes a bundle.
+
+mod bench;
+mod choices;
+pub mod files;
+mod output;
+mod run;
+mod tune;
+
+pub use bench::BenchArgs;
+pub use choices::{ChoiceArgs, DatabaseArgs};
+pub use output::{exit_code, for_each_path, print_line};
+pub use run::{Ran, RunArgs, TensorArgs};
+pub use tune::{MergeArgs, TuneArgs};

@@ -7,7 +7,10 @@ use convoy_semantics::{Tensor, TensorType};
 use serde::Serialize;
 use std::time::{Duration, Instant};
 
-const ROUNDS: usize = 9;
+pub const ROUNDS: usize = 9;
+
+/// A round has fewer runs if it would take longer than this, in microseconds. Runs so long gain nothing from a cache.
+const LONGEST_ROUND: f64 = 20e3;
 
 /// A CPU's times scatter more than a GPU's, so its rounds go on for this long.
 const HOST_TIME: Duration = Duration::from_millis(300);
@@ -36,19 +39,21 @@ impl Program {
         let rotation = Rotation::new(self.processor, self.inputs.iter().chain(&self.outputs));
         let mut runner = self.runner(rotation.sets)?;
         runner.frame.sets.iter_mut().try_for_each(|set| set.upload(inputs))?;
+        // The first run also loads code and touches memory.
         runner.run()?;
+        let runs = rotation.runs_of(microseconds(runner.run()?));
         let (start, mut rounds) = (Instant::now(), Vec::new());
         let on_host = matches!(self.processor, Processor::Host);
         while rounds.len() < ROUNDS || on_host && start.elapsed() < HOST_TIME {
-            rounds.push(microseconds(runner.time(rotation.runs)?));
+            rounds.push(microseconds(runner.time(runs)?));
         }
         Ok(Timing {
             median_us: median(&mut rounds),
             min_us: rounds[0],
             max_us: rounds[rounds.len() - 1],
             rounds: rounds.len(),
-            runs_per_round: rotation.runs,
-            buffer_sets: rotation.sets,
+            runs_per_round: runs,
+            buffer_sets: rotation.sets.min(runs),
         })
     }
 }
@@ -58,7 +63,7 @@ impl Program {
 pub struct Rotation {
     pub sets: usize,
     /// A multiple of the sets.
-    pub runs: usize,
+    runs: usize,
 }
 
 impl Rotation {
@@ -68,6 +73,11 @@ impl Rotation {
             Processor::Host => Self { sets: 1, runs: 1 },
             Processor::Gpu(device) => Self::exceeding(device.cache_bytes, types.map(TensorType::bytes).sum()),
         }
+    }
+
+    /// The runs in a round, if one takes about this many microseconds.
+    pub fn runs_of(self, time: f64) -> usize {
+        ((LONGEST_ROUND / time) as usize).clamp(1, self.runs)
     }
 
     /// Sets that fill the cache four times over, but no more than 24, and 9 to 24 runs.
@@ -100,5 +110,11 @@ mod tests {
         }
         assert_eq!(Rotation::exceeding(cache, 30 << 30).sets, 1);
         assert_eq!(Rotation::exceeding(cache, 0), Rotation { sets: 24, runs: 24 });
+    }
+
+    #[test]
+    fn only_long_runs_shorten_a_round() {
+        let runs = [0.0, 800.0, 2e3, 1e9].map(|time| Rotation { sets: 24, runs: 24 }.runs_of(time));
+        assert_eq!(runs, [24, 24, 10, 1]);
     }
 }

@@ -10,6 +10,7 @@ pub mod driver;
 mod host;
 mod loader;
 mod processor;
+mod profile;
 mod program;
 mod routine;
 mod runner;
@@ -18,6 +19,7 @@ pub mod tuning;
 
 pub use bench::Timing;
 pub use driver::gpu_target;
+pub use profile::{StepTime, StepWork};
 pub use program::{Executor, LoadOptions, Program, random_inputs};
 pub use select::{Pin, Reason, Taken};
 

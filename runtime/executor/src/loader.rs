@@ -3,7 +3,7 @@
 use crate::cudnn::{Cudnn, Offer, Plan};
 use crate::driver::{self, Device};
 use crate::host;
-use crate::processor::Processor;
+use crate::processor::{OutOfMemory, Processor};
 use crate::routine::{Action, Code, Routine};
 use anyhow::{Context, Result, anyhow, bail};
 use convoy_bundle::{Bundle, Call, Candidate, Dispatch, Launch, Step};
@@ -158,7 +158,7 @@ pub fn cudnn() -> Result<&'static Cudnn> {
 }
 
 /// A value or the reason that there is none, made by the first thread that wants it.
-type Slot<Value> = Arc<OnceLock<Result<Arc<Value>, String>>>;
+type Slot<Value> = Arc<OnceLock<Result<Arc<Value>>>>;
 
 /// Values that are made once each, different ones at the same time.
 struct Cache<Key, Value>(Mutex<HashMap<Key, Slot<Value>>>);
@@ -172,8 +172,11 @@ impl<Key, Value> Default for Cache<Key, Value> {
 impl<Key: Eq + Hash, Value> Cache<Key, Value> {
     fn get(&self, key: Key, make: impl FnOnce() -> Result<Value>) -> Result<Arc<Value>> {
         let slot = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
-        let made = slot.get_or_init(|| make().map(Arc::new).map_err(|error| format!("{error:#}")));
-        made.clone().map_err(|reason| anyhow!(reason))
+        let copy = |error: &anyhow::Error| match error.downcast_ref::<OutOfMemory>() {
+            Some(&shortage) => anyhow!(shortage),
+            None => anyhow!("{error:#}"),
+        };
+        slot.get_or_init(|| make().map(Arc::new)).as_ref().map(Arc::clone).map_err(copy)
     }
 }
 

@@ -2,8 +2,9 @@
 
 use crate::driver::{Device, DeviceMemory};
 use crate::host::{self, HostMemory};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use convoy_bundle::{Bundle, Target};
+use std::fmt;
 use std::ops::Range;
 
 /// What a bundle runs on.
@@ -46,6 +47,19 @@ impl Processor {
             Self::Gpu(device) => Storage::Gpu(DeviceMemory::new(device, whole)?),
         };
         Ok(Memory { storage, bytes, guard })
+    }
+}
+
+/// A failure that says nothing about the candidate that met it.
+#[derive(Clone, Copy, Debug)]
+pub struct OutOfMemory {
+    pub bytes: usize,
+    pub place: &'static str,
+}
+
+impl fmt::Display for OutOfMemory {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} has no memory left for {} bytes", self.place, self.bytes)
     }
 }
 
@@ -109,12 +123,15 @@ impl Memory {
     }
 
     fn read_storage(&self, start: usize, length: usize) -> Result<Vec<u8>> {
+        let mut contents = Vec::new();
+        contents.try_reserve_exact(length).ok().context(OutOfMemory { bytes: length, place: "the host" })?;
         match &self.storage {
-            Storage::Host(memory) => Ok(memory.bytes()[start..][..length].to_vec()),
+            Storage::Host(memory) => contents.extend_from_slice(&memory.bytes()[start..][..length]),
             Storage::Gpu(memory) => {
-                let mut contents = vec![0; length];
-                memory.read(start, &mut contents).map(|()| contents)
+                contents.resize(length, 0);
+                memory.read(start, &mut contents)?;
             }
         }
+        Ok(contents)
     }
 }

@@ -2,16 +2,18 @@
 
 use crate::loader::{Loader, on_all_cores};
 use crate::processor::Processor;
+use crate::profile::StepWork;
 use crate::routine::{Image, Routine};
-use crate::runner::{BufferSet, Runner};
+use crate::runner::{Binding, BufferSet, Runner};
 use crate::select::{Pin, Selector, Taken, as_choice};
 use crate::tuning::{Database, History, Subject};
-use anyhow::{Context, Result, ensure};
-use convoy_bundle::{Bundle, Choice, Permissions};
+use anyhow::{Context, Result, bail, ensure};
+use convoy_bundle::{ALIGNMENT, Bundle, Choice, Permissions};
 use convoy_semantics::check::Leeway;
 use convoy_semantics::random::Random;
 use convoy_semantics::{Port, Tensor, TensorType};
 use itertools::Itertools;
+use std::ffi::c_void;
 use std::sync::Arc;
 
 /// How choices are settled.
@@ -40,6 +42,7 @@ pub struct Program {
     pub(crate) outputs: Vec<TensorType>,
     permissions: Permissions,
     taken: Vec<Taken>,
+    pub(crate) steps: Vec<StepWork>,
     notes: Vec<String>,
 }
 
@@ -72,12 +75,17 @@ impl Program {
         let mut plain = on_all_cores(&plain, |(step, _)| loader.action(step, None)).into_iter();
 
         let (mut selected, mut actions, mut taken, mut stale) = (selected.into_iter(), vec![], vec![], 0);
-        for choice in &choices {
+        let mut work = Vec::new();
+        for (step, choice) in steps.iter().zip(&choices) {
             let Some(choice) = choice else {
-                actions.extend(plain.next().expect("each plain step was loaded")?);
+                let action = plain.next().expect("each plain step was loaded")?;
+                work.extend(action.iter().map(|action| StepWork::plain(step, &action.buffers)));
+                actions.extend(action);
                 continue;
             };
             let selected = selected.next().expect("each choice was settled")?;
+            let count = selected.built.actions.len();
+            work.push(StepWork::choice(&selected.taken.name, &choice.location, &choice.problem, count));
             actions.extend(selected.built.inline(choice));
             taken.push(selected.taken);
             stale += usize::from(selected.stale);
@@ -85,13 +93,22 @@ impl Program {
         drop(reserved);
         let image = Arc::new(Image::upload(Routine { actions, arena_bytes }, bundle, processor)?);
         let notes = notes(&taken, stale);
-        Ok(Self { processor, image, inputs, outputs, permissions: manifest.permissions, taken, notes })
+        Ok(Self {
+            processor,
+            image,
+            inputs,
+            outputs,
+            permissions: manifest.permissions,
+            taken,
+            steps: work,
+            notes,
+        })
     }
 
     /// Allocates what one thread needs to run the program.
     pub fn executor(&self) -> Result<Executor> {
         let (inputs, outputs) = (self.inputs.clone(), self.outputs.clone());
-        Ok(Executor { runner: self.runner(1)?, inputs, outputs, has_run: false })
+        Ok(Executor { processor: self.processor, runner: self.runner(0)?, inputs, outputs })
     }
 
     /// How each choice was settled, in program order.
@@ -109,6 +126,16 @@ impl Program {
         self.processor.name()
     }
 
+    /// The version of cuDNN, if a candidate that was taken calls it.
+    pub fn cudnn(&self) -> Option<&str> {
+        self.taken.iter().find_map(|taken| taken.cudnn.as_deref())
+    }
+
+    /// The kernels, copies and library calls in one run.
+    pub fn launches(&self) -> usize {
+        self.image.routine.actions.len()
+    }
+
     /// The freedoms that a comparison of its results must grant, given the candidates that were taken.
     pub fn leeway(&self) -> Leeway {
         Leeway { contraction: self.image.routine.uses_cudnn(), tf32: self.permissions.tf32 }
@@ -124,31 +151,64 @@ impl Program {
 
 /// The buffers, arena and CUDA graph with which one thread runs a program, any number of times.
 pub struct Executor {
+    processor: Processor,
     runner: Runner,
     inputs: Vec<TensorType>,
     outputs: Vec<TensorType>,
-    has_run: bool,
 }
 
 impl Executor {
     /// Copies the inputs in, runs the program and copies its results out.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         require_types(&self.inputs, inputs)?;
+        let is_first = self.runner.frame.sets.is_empty();
+        if is_first {
+            self.runner.frame.sets.push(BufferSet::new(self.processor, &self.inputs, &self.outputs, 0)?);
+        }
         self.runner.frame.sets[0].upload(inputs)?;
         // Capturing a graph pays only from the second run on.
-        if std::mem::replace(&mut self.has_run, true) {
-            self.runner.replay()?;
-        } else {
+        if is_first {
             self.runner.run()?;
+        } else {
+            self.runner.replay()?;
         }
         let results = self.runner.frame.sets[0].outputs.iter().zip(&self.outputs);
         results.map(|(memory, ty)| Tensor::from_bytes(ty.clone(), memory.read(0..ty.bytes())?)).collect()
     }
+
+    /// Runs the program on the caller's own buffers, given by address, and copies nothing.
+    ///
+    /// A host program has finished on return, and ignores `stream`. A GPU program is added to that `CUstream` as one
+    /// graph. The graphs for the last few sets of addresses are kept.
+    ///
+    /// # Safety
+    /// Each address must be that of a buffer of its port's type on the program's processor, and no result may
+    /// overlap another buffer. The stream must be null or belong to the GPU's primary context. Until the work is
+    /// done, the buffers and this executor must live, and the executor may be used only on the same stream.
+    #[allow(unsafe_code)]
+    pub unsafe fn launch(&mut self, inputs: &[u64], outputs: &[u64], stream: *mut c_void) -> Result<()> {
+        for (kind, addresses, types) in [("input", inputs, &self.inputs), ("output", outputs, &self.outputs)]
+        {
+            let (wanted, given) = (types.len(), addresses.len());
+            ensure!(wanted == given, "the program takes {wanted} {kind}s, but has {given}");
+            if let Some(index) = addresses.iter().position(|address| address % ALIGNMENT as u64 != 0) {
+                bail!("{kind} {index} is not aligned to {ALIGNMENT} bytes");
+            }
+        }
+        // SAFETY: by the caller's promise.
+        unsafe {
+            self.runner.launch(Binding { inputs: inputs.into(), outputs: outputs.into() }, stream.cast())
+        }
+    }
 }
 
 /// The seeded values that stand in for inputs that the user does not give.
-pub fn random_inputs(ports: &[Port]) -> Vec<Tensor> {
-    Random::new(0).tensors(&types(ports))
+pub fn random_inputs(ports: &[Port]) -> Result<Vec<Tensor>> {
+    let types = types(ports);
+    // Making a tensor that cannot fit would abort.
+    let bytes = types.iter().map(TensorType::bytes).fold(0, usize::saturating_add);
+    Processor::Host.allocate(bytes).context("the inputs do not fit in memory")?;
+    Ok(Random::new(0).tensors(&types))
 }
 
 fn types(ports: &[Port]) -> Vec<TensorType> {

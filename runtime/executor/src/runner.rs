@@ -1,17 +1,29 @@
 //! Binding a loaded routine to memory, and launching it.
 //!
 //! Every call here is safe by one argument: the bundle was validated against its ports and arena, the runner owns
-//! memory of those sizes, and no work is left in flight when a method returns.
+//! memory of those sizes, and no work is left in flight when a safe method returns.
 #![allow(unsafe_code)]
 
-use crate::driver::{Graph, Stream};
+use crate::driver::{Event, Graph, Stream};
 use crate::processor::{Memory, Processor};
 use crate::routine::{Action, Code, Image};
 use anyhow::{Result, bail};
 use convoy_bundle::{Buffer, Place};
 use convoy_semantics::{Tensor, TensorType};
+use cudarc::driver::sys::CUstream;
+use itertools::Itertools;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+/// A graph embeds its addresses, so a caller who alternates between buffers needs one for each.
+const KEPT_GRAPHS: usize = 8;
+
+/// Where the arguments and results of one run lie.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Binding {
+    pub inputs: Vec<u64>,
+    pub outputs: Vec<u64>,
+}
 
 /// Memory for the arguments and results of one run.
 pub struct BufferSet {
@@ -50,8 +62,8 @@ pub struct Frame {
 /// A routine with the memory and the stream to run it.
 pub struct Runner {
     processor: Processor,
-    /// A number of runs that rotate over the buffer sets, captured. It goes before the memory that it points to.
-    graph: Option<(usize, Graph)>,
+    /// Captured runs, the last used first. They go before the memory that they point to.
+    graphs: Vec<(Vec<Binding>, Graph)>,
     stream: Option<Stream>,
     pub frame: Frame,
 }
@@ -64,18 +76,14 @@ impl Runner {
             Processor::Gpu(device) => Some(Stream::new(device)?),
         };
         let (arena, workspace) = (processor.allocate(0)?, processor.allocate(0)?);
-        Ok(Self {
-            processor,
-            graph: None,
-            stream,
-            frame: Frame { image: Arc::default(), sets, arena, workspace },
-        })
+        let frame = Frame { image: Arc::default(), sets, arena, workspace };
+        Ok(Self { processor, graphs: Vec::new(), stream, frame })
     }
 
     /// Replaces the routine, and gives it an arena and a workspace between guard bands of this size.
     pub fn install(&mut self, image: Arc<Image>, guard: usize) -> Result<()> {
         let (processor, frame) = (self.processor, &mut self.frame);
-        self.graph = None;
+        self.graphs.clear();
         // The old memory goes first, to make room.
         (frame.image, frame.arena, frame.workspace) =
             (Arc::default(), processor.allocate(0)?, processor.allocate(0)?);
@@ -87,22 +95,39 @@ impl Runner {
 
     /// Runs once on the first set, launch by launch, and gives the time that this took.
     pub fn run(&mut self) -> Result<Duration> {
-        let Some(stream) = &mut self.stream else { return self.frame.run_on_host(1) };
-        let outcome = stream.time(|stream| self.frame.enqueue(stream, 1));
+        let (runs, actions) = (self.frame.rotation(1), self.frame.actions());
+        let Some(stream) = &mut self.stream else { return self.frame.run_on_host(&runs, actions) };
+        let outcome = stream.time(|stream| self.frame.enqueue(stream, &runs, actions));
         stream.finish().and(outcome)
     }
 
     /// Runs once on the first set, on a GPU as one graph.
     pub fn replay(&mut self) -> Result<()> {
-        let Some((stream, graph)) = self.captured(1)? else { return self.run().map(drop) };
+        let Some((stream, graph)) = self.captured(&self.frame.rotation(1))? else {
+            return self.run().map(drop);
+        };
         // SAFETY: by the module's argument.
         unsafe { stream.replay(graph) }.and(stream.finish())
     }
 
-    /// The mean time of `runs` runs that rotate over the sets, on a GPU as one graph.
-    pub fn time(&mut self, runs: usize) -> Result<Duration> {
-        let total = match self.captured(runs)? {
-            None => self.frame.run_on_host(runs)?,
+    /// Runs once on other memory: on the host at once, and on a GPU as one graph on this stream.
+    ///
+    /// # Safety
+    /// As for [`crate::Executor::launch`].
+    pub unsafe fn launch(&mut self, binding: Binding, stream: CUstream) -> Result<()> {
+        let runs = [binding];
+        match self.captured(&runs)? {
+            // SAFETY: the caller vouches for the stream and the memory.
+            Some((_, graph)) => unsafe { graph.launch(stream) },
+            None => self.frame.run_on_host(&runs, self.frame.actions()).map(drop),
+        }
+    }
+
+    /// The mean time of `count` runs that rotate over the sets, on a GPU as one graph.
+    pub fn time(&mut self, count: usize) -> Result<Duration> {
+        let runs = self.frame.rotation(count);
+        let total = match self.captured(&runs)? {
+            None => self.frame.run_on_host(&runs, self.frame.actions())?,
             Some((stream, graph)) => {
                 // SAFETY: by the module's argument.
                 let mut replay = |stream: &mut Stream| unsafe { stream.replay(graph) };
@@ -111,7 +136,31 @@ impl Runner {
                 stream.finish().and(outcome)?
             }
         };
-        Ok(total / u32::try_from(runs)?)
+        Ok(total / u32::try_from(count)?)
+    }
+
+    /// Splits the actions into groups of these sizes, and gives the time of each group in each of several runs.
+    pub fn time_groups(&mut self, sizes: &[usize], rounds: usize) -> Result<Vec<Vec<Duration>>> {
+        let (frame, runs, mut rest) = (&self.frame, self.frame.rotation(1), self.frame.actions());
+        let groups = sizes.iter().filter_map(|&size| rest.split_off(..size)).collect_vec();
+        let Some(stream) = &mut self.stream else {
+            let round = || groups.iter().map(|group| frame.run_on_host(&runs, group)).collect();
+            return rayon::scope(|_| std::iter::repeat_with(round).take(rounds).collect());
+        };
+        stream.bind()?;
+        let events: Vec<_> = (0..=groups.len()).map(|_| Event::new()).try_collect()?;
+        let mut graph = stream.capture(|stream| {
+            events[0].record_in_graph(stream)?;
+            groups.iter().zip(&events[1..]).try_for_each(|(group, end)| {
+                frame.enqueue(stream, &runs, group).and_then(|()| end.record_in_graph(stream))
+            })
+        })?;
+        let round = || {
+            // SAFETY: by the module's argument.
+            unsafe { stream.replay(&mut graph) }.and(stream.finish())?;
+            events.iter().tuple_windows().map(|(start, end)| end.since(start)).collect()
+        };
+        std::iter::repeat_with(round).take(rounds).collect()
     }
 
     /// Whether the processor can still be used. After a fault in a kernel, a GPU cannot.
@@ -119,43 +168,62 @@ impl Runner {
         self.stream.as_mut().is_none_or(|stream| stream.finish().is_ok())
     }
 
-    fn captured(&mut self, runs: usize) -> Result<Option<(&mut Stream, &mut Graph)>> {
-        let Some(stream) = &mut self.stream else { return Ok(None) };
-        if self.graph.as_ref().is_none_or(|(captured, _)| *captured != runs) {
-            self.graph = Some((runs, stream.capture(|stream| self.frame.enqueue(stream, runs))?));
-        }
-        Ok(self.graph.as_mut().map(|(_, graph)| (stream, graph)))
+    /// The graph of these runs, on a GPU.
+    fn captured(&mut self, runs: &[Binding]) -> Result<Option<(&mut Stream, &mut Graph)>> {
+        let (Some(stream), frame) = (&mut self.stream, &self.frame) else { return Ok(None) };
+        let entry = match self.graphs.iter().position(|(captured, _)| captured == runs) {
+            Some(position) => self.graphs.remove(position),
+            None => (runs.to_vec(), stream.capture(|stream| frame.enqueue(stream, runs, frame.actions()))?),
+        };
+        self.graphs.insert(0, entry);
+        self.graphs.truncate(KEPT_GRAPHS);
+        Ok(Some((stream, &mut self.graphs[0].1)))
     }
 }
 
 impl Frame {
-    fn address(&self, set: &BufferSet, buffer: &Buffer) -> u64 {
+    fn actions(&self) -> &[Action] {
+        &self.image.routine.actions
+    }
+
+    /// The addresses for each of `count` runs that rotate over the sets.
+    fn rotation(&self, count: usize) -> Vec<Binding> {
+        let addresses = |memories: &[Memory]| memories.iter().map(Memory::address).collect();
+        let binding =
+            |set: &BufferSet| Binding { inputs: addresses(&set.inputs), outputs: addresses(&set.outputs) };
+        self.sets.iter().cycle().take(count).map(binding).collect()
+    }
+
+    fn address(&self, binding: &Binding, buffer: &Buffer) -> u64 {
         match &buffer.place {
-            Place::Input(index) => set.inputs[*index].address(),
-            Place::Output(index) => set.outputs[*index].address(),
+            Place::Input(index) => binding.inputs[*index],
+            Place::Output(index) => binding.outputs[*index],
             Place::Constant(hash) => self.image.constants[hash].address(),
             Place::Arena(offset) => self.arena.address() + *offset as u64,
         }
     }
 
     /// Visits each action of each run, with its buffers' addresses.
-    fn each_action(&self, runs: usize, mut visit: impl FnMut(&Action, &[u64]) -> Result<()>) -> Result<()> {
+    fn each_action(
+        &self,
+        runs: &[Binding],
+        actions: &[Action],
+        mut visit: impl FnMut(&Action, &[u64]) -> Result<()>,
+    ) -> Result<()> {
         let mut addresses = Vec::new();
-        for set in self.sets.iter().cycle().take(runs) {
-            for action in &self.image.routine.actions {
-                addresses.clear();
-                addresses.extend(action.buffers.iter().map(|buffer| self.address(set, buffer)));
-                visit(action, &addresses)?;
-            }
+        for (binding, action) in runs.iter().cartesian_product(actions) {
+            addresses.clear();
+            addresses.extend(action.buffers.iter().map(|buffer| self.address(binding, buffer)));
+            visit(action, &addresses)?;
         }
         Ok(())
     }
 
-    fn run_on_host(&mut self, runs: usize) -> Result<Duration> {
+    fn run_on_host(&self, runs: &[Binding], actions: &[Action]) -> Result<Duration> {
         let (start, workspace) = (Instant::now(), self.workspace.address());
         // The whole program moves to the pool, so that its threads stay awake from one launch to the next.
         rayon::scope(|_| {
-            self.each_action(runs, |action, addresses| {
+            self.each_action(runs, actions, |action, addresses| {
                 match (&action.code, addresses) {
                     // SAFETY: by the module's argument.
                     (Code::Host(kernel), _) => unsafe { kernel.launch(addresses, workspace) },
@@ -171,9 +239,9 @@ impl Frame {
         Ok(start.elapsed())
     }
 
-    fn enqueue(&self, stream: &mut Stream, runs: usize) -> Result<()> {
+    fn enqueue(&self, stream: &mut Stream, runs: &[Binding], actions: &[Action]) -> Result<()> {
         // SAFETY: by the module's argument.
-        self.each_action(runs, |action, addresses| unsafe {
+        self.each_action(runs, actions, |action, addresses| unsafe {
             match (&action.code, addresses) {
                 (Code::Gpu(kernel), _) => kernel.launch(stream, addresses),
                 (Code::Copy, &[from, to]) => stream.copy(from, to, action.buffers[0].ty.bytes()),

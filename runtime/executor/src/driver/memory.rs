@@ -1,7 +1,8 @@
 //! GPU memory. Each transfer is complete when it returns.
 
 use super::{Device, check};
-use anyhow::{Context, Result};
+use crate::processor::OutOfMemory;
+use anyhow::{Context, Result, ensure};
 use cudarc::driver::sys::{self, CUdeviceptr, CUresult, CUstream};
 use std::ops::Range;
 
@@ -22,8 +23,9 @@ impl DeviceMemory {
         device.bind()?;
         let mut address = 0;
         // SAFETY: the pointer is to a live local.
-        check(unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) })
-            .with_context(|| format!("cannot allocate {bytes} bytes on the GPU"))?;
+        let status = unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) };
+        ensure!(status != CUresult::CUDA_ERROR_OUT_OF_MEMORY, OutOfMemory { bytes, place: "the GPU" });
+        check(status).with_context(|| format!("cannot allocate {bytes} bytes on the GPU"))?;
         Ok(Self { device, address, bytes })
     }
 

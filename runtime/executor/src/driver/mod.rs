@@ -11,6 +11,7 @@ mod tensor_map;
 
 pub use kernel::{Kernel, Module};
 pub use memory::DeviceMemory;
+pub(crate) use stream::Event;
 pub use stream::{Graph, Stream};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -67,6 +68,16 @@ impl Device {
     pub fn bind(&self) -> Result<()> {
         // SAFETY: the context is never released.
         check(unsafe { sys::cuCtxSetCurrent(self.context.0) })
+    }
+
+    /// The most bytes that its memory moves in a second, and the most clock cycles in one.
+    pub fn peak_rates(&self) -> Result<(f64, f64)> {
+        let ordinal = first_gpu()?;
+        let read = |name| attribute(ordinal, name).map(|value| value as f64);
+        // Clocks are given in kHz, and memory transfers on both edges of its own.
+        let transfers = 2e3 * read(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+        let bus_bytes = read(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)? / 8.0;
+        Ok((transfers * bus_bytes, 1e3 * read(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?))
     }
 
     /// Refuses code that this GPU cannot run.

@@ -74,7 +74,7 @@ impl Stream {
     /// The memory and code that the graph was captured with must live until that work is done.
     pub unsafe fn replay(&mut self, graph: &mut Graph) -> Result<()> {
         // SAFETY: by the caller's promise.
-        check(unsafe { sys::cuGraphLaunch(graph.handle.0, self.bind()?) })
+        unsafe { graph.launch(self.handle.0) }
     }
 
     /// Waits for the work that `add` adds, and gives the time that it took by the GPU's clock.
@@ -84,10 +84,7 @@ impl Stream {
         add(self)?;
         end.record(stream)?;
         self.finish()?;
-        let mut milliseconds = 0.0;
-        // SAFETY: both events are alive and have happened.
-        check(unsafe { sys::cuEventElapsedTime_v2(&mut milliseconds, start.0, end.0) })?;
-        Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
+        end.since(&start)
     }
 }
 
@@ -107,6 +104,18 @@ pub struct Graph {
     handle: Handle<sys::CUgraphExec_st>,
 }
 
+impl Graph {
+    /// Adds its work to any stream of the primary context.
+    ///
+    /// # Safety
+    /// The stream must be alive, and the rest is as for [`Stream::replay`].
+    pub unsafe fn launch(&mut self, stream: CUstream) -> Result<()> {
+        self.device.bind()?;
+        // SAFETY: by the caller's promise.
+        check(unsafe { sys::cuGraphLaunch(self.handle.0, stream) })
+    }
+}
+
 impl Drop for Graph {
     fn drop(&mut self) {
         if self.device.bind().is_ok() {
@@ -117,10 +126,10 @@ impl Drop for Graph {
 }
 
 /// A timestamp in a stream. It lives only while the context is current.
-struct Event(sys::CUevent);
+pub(crate) struct Event(sys::CUevent);
 
 impl Event {
-    fn new() -> Result<Self> {
+    pub fn new() -> Result<Self> {
         let mut event = null_mut();
         // SAFETY: the pointer is to a live local.
         check(unsafe { sys::cuEventCreate(&mut event, 0) })?;
@@ -130,6 +139,21 @@ impl Event {
     fn record(&self, stream: CUstream) -> Result<()> {
         // SAFETY: the event is alive, and so is the stream that is being timed.
         check(unsafe { sys::cuEventRecord(self.0, stream) })
+    }
+
+    /// Has each replay of the graph that is being captured set the timestamp. A plain record would only order work.
+    pub fn record_in_graph(&self, stream: &mut Stream) -> Result<()> {
+        let external = sys::CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL as u32;
+        // SAFETY: the event and the stream are alive.
+        check(unsafe { sys::cuEventRecordWithFlags(self.0, stream.bind()?, external) })
+    }
+
+    /// The time between two events that have happened.
+    pub fn since(&self, start: &Self) -> Result<Duration> {
+        let mut milliseconds = 0.0;
+        // SAFETY: both events are alive.
+        check(unsafe { sys::cuEventElapsedTime_v2(&mut milliseconds, start.0, self.0) })?;
+        Ok(Duration::from_secs_f64(f64::from(milliseconds.max(0.0)) / 1e3))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Aligned host memory that kernels write through its address.
 
+use crate::processor::OutOfMemory;
 use anyhow::{Context, Result};
 use convoy_bundle::ALIGNMENT;
 use std::alloc::{self, Layout};
@@ -19,7 +20,7 @@ unsafe impl Sync for HostMemory {}
 impl HostMemory {
     /// Allocates zeros, or fails without aborting.
     pub fn new(bytes: usize) -> Result<Self> {
-        let refusal = || format!("cannot allocate {bytes} bytes of memory");
+        let refusal = || OutOfMemory { bytes, place: "the host" };
         // Aligned by hand, because the allocator hands out untouched zero pages only at its own alignment.
         let layout = Layout::array::<u8>(bytes.saturating_add(ALIGNMENT)).ok().with_context(refusal)?;
         // SAFETY: the layout is not empty.

@@ -25,8 +25,8 @@ const ROUNDS: usize = 5;
 /// A candidate this many times slower than the best gets no second round.
 const CONTENDER: f64 = 1.25;
 
-/// What launching without a graph may add to a run, in microseconds.
-const LAUNCH_COST: f64 = 100.0;
+/// A candidate that took this many microseconds more than ten times the best in its check is not run again.
+const HOPELESS: f64 = 1e3;
 
 /// One problem's data in a processor's memory, for each of its candidates in turn.
 pub struct Stand<'a> {
@@ -163,14 +163,13 @@ impl Rig<Routine> for Stand<'_> {
     }
 
     fn time(&mut self, best: f64) -> Result<f64> {
-        if self.rough_time > 3.0 * best + LAUNCH_COST {
+        if self.rough_time > 10.0 * best + HOPELESS {
             return Ok(self.rough_time);
         }
-        // A long run hides a graph's own launch cost without being repeated.
-        let runs =
-            if self.rough_time > 10.0 * LAUNCH_COST { self.rotation.sets.min(2) } else { self.rotation.runs };
+        let runs = self.rotation.runs_of(self.rough_time);
         let mut rounds = vec![microseconds(self.runner.time(runs)?)];
-        if rounds[0] <= CONTENDER * best {
+        // One round on a CPU may well have been disturbed.
+        if rounds[0] <= CONTENDER * best || matches!(self.processor, Processor::Host) {
             for _ in 1..ROUNDS {
                 rounds.push(microseconds(self.runner.time(runs)?));
             }

@@ -3,8 +3,9 @@
 use super::history::Subject;
 use super::{Database, Entry, Options, Outcome, Report, Verdict};
 use crate::loader::{Builder, on_all_cores, plans_of};
+use crate::processor::OutOfMemory;
 use crate::select::{full_name, summary, within_limit};
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -51,8 +52,11 @@ impl<B: Builder> Search<'_, B> {
         set_up: impl FnOnce() -> Result<R>,
     ) -> Result<Report> {
         let start = Instant::now();
-        let has_time =
-            |share: f64| self.options.budget.is_none_or(|budget| start.elapsed() < budget.mul_f64(share));
+        let has_time = |share: f64| {
+            self.options
+                .budget
+                .is_none_or(|budget| start.elapsed().as_secs_f64() < budget.as_secs_f64() * share)
+        };
         let stale = database.history(self.subject).is_stale(self.builder);
         let mut slots = self.slots(database);
         let cudnn =
@@ -73,14 +77,18 @@ impl<B: Builder> Search<'_, B> {
             built
         });
 
+        // After a fault every later plan fails too, which must not be held against them.
+        self.builder.try_allocating(0).context("the GPU became unusable while candidates were built")?;
+
         let mut rig = built.iter().flatten().any(Result::is_ok).then(set_up).transpose()?;
         for (position, (&index, built)) in open.iter().zip(built).enumerate() {
             advance();
-            let best =
-                fastest(&slots, self.options.workspace_limit).and_then(|entry| entry.outcome.median_us);
+            let ready = built.as_ref().and_then(|built| built.as_ref().ok());
+            let best = ready.and_then(|built| self.time_to_beat(&slots, &slots[index].entry, built));
             let Slot { candidate, entry, .. } = &mut slots[index];
             let unusable = if entry.plan.is_some() { Verdict::Refused } else { Verdict::Failed };
             entry.outcome = match (built, &mut rig) {
+                (Some(Err(error)), _) if error.is::<OutOfMemory>() => Outcome::new(Verdict::Skipped, error),
                 (Some(Err(error)), _) => Outcome::new(unusable, error),
                 // Setting up may have used the budget, and would be wasted if nothing were measured.
                 (Some(Ok(built)), Some(rig)) if position == 0 || has_time(1.0) => {
@@ -123,6 +131,14 @@ impl<B: Builder> Search<'_, B> {
         slots
     }
 
+    /// The best time among an entry's rivals, which are those on its own route that could stand in for it. So the
+    /// best of each route, with and without a workspace, is timed with care however far it trails the others.
+    fn time_to_beat(&self, slots: &[Slot], entry: &Entry, built: &B::Built) -> Option<f64> {
+        let limit = if self.builder.workspace_bytes(built) == 0 { 0 } else { self.options.workspace_limit };
+        let rivals = slots.iter().filter(|slot| slot.entry.plan.is_some() == entry.plan.is_some());
+        fastest(rivals, limit)?.outcome.median_us
+    }
+
     fn measure(
         &self,
         rig: &mut impl Rig<B::Built>,
@@ -136,6 +152,7 @@ impl<B: Builder> Search<'_, B> {
         {
             Err(error) => Outcome::new(Verdict::Skipped, error),
             Ok(()) => self.check_and_time(rig, best).unwrap_or_else(|error| {
+                let unusable = if error.is::<OutOfMemory>() { Verdict::Skipped } else { unusable };
                 Outcome::new(if rig.is_healthy() { unusable } else { Verdict::Wrong }, error)
             }),
         };
@@ -167,8 +184,9 @@ impl<B: Builder> Search<'_, B> {
 }
 
 /// The fastest right entry that needs no more workspace than this.
-fn fastest(slots: &[Slot], workspace_limit: usize) -> Option<&Entry> {
-    let right = slots.iter().map(|slot| &slot.entry).filter(|entry| entry.outcome.verdict == Verdict::Right);
+fn fastest<'a>(slots: impl IntoIterator<Item = &'a Slot>, workspace_limit: usize) -> Option<&'a Entry> {
+    let right =
+        slots.into_iter().map(|slot| &slot.entry).filter(|entry| entry.outcome.verdict == Verdict::Right);
     let fitting =
         right.filter(|entry| entry.outcome.workspace_bytes.is_some_and(|bytes| bytes <= workspace_limit));
     let timed = fitting.filter_map(|entry| Some((entry.outcome.median_us?, entry)));

@@ -1,0 +1,146 @@
+//! The flags that say how choices are settled.
+
+use crate::output::{UNITS, note, platform, size};
+use crate::tune::Session;
+use anyhow::{Result, ensure};
+use convoy_bundle::Bundle;
+use convoy_runtime::tuning::{Database, Options};
+use convoy_runtime::{LoadOptions, Pin, Program};
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Where measurements are kept.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct DatabaseArgs {
+    /// The tuning database [default: $CONVOY_DB, else ~/.cache/convoy/tuning.jsonl]
+    #[arg(long, value_name = "FILE")]
+    pub db: Option<PathBuf>,
+}
+
+impl DatabaseArgs {
+    /// Opens the database and prints its notes. A file that `--db` names must exist, unless it is to be added to.
+    pub fn open(&self, adding: bool) -> Result<Database> {
+        if let Some(path) = &self.db {
+            ensure!(adding || path.exists(), "there is no tuning database at {}", path.display());
+        }
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let cache = || variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+        let named = self.db.clone().or_else(|| variable("CONVOY_DB"));
+        let is_named = named.is_some();
+        let Some(path) = named.or_else(|| Some(cache()?.join("convoy/tuning.jsonl"))) else {
+            ensure!(!adding, "there is no home folder for the tuning database: name a file with --db");
+            return Ok(Database::default());
+        };
+        let database = match Database::open(path) {
+            // A cache that nobody asked for must not keep a program from running.
+            Err(error) if !is_named && !adding => {
+                note(format!("{error:#}"));
+                Database::default()
+            }
+            opened => opened?,
+        };
+        database.notes().iter().for_each(note);
+        Ok(database)
+    }
+}
+
+/// The bounds on tuning.
+#[derive(clap::Args, Clone, Debug)]
+pub struct Limits {
+    /// When tuning, start no candidate after this much time in all
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    pub budget: Option<Duration>,
+    /// Use no candidate that needs more workspace, in bytes, KiB, MiB or GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "4GiB")]
+    pub workspace_limit: usize,
+}
+
+impl Limits {
+    pub fn options(&self, check_only: bool) -> Options {
+        Options { budget: self.budget, workspace_limit: self.workspace_limit, check_only }
+    }
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let with_unit = UNITS.iter().find_map(|&(unit, power)| Some((text.strip_suffix(unit)?, power)));
+    let (number, power) = with_unit.unwrap_or((text, 0));
+    let number: usize =
+        number.trim().parse().map_err(|_| "write a whole number of bytes, KiB, MiB or GiB")?;
+    number.checked_mul(1 << power).ok_or("it is too large")
+}
+
+/// How a bundle's choices are settled.
+#[derive(clap::Args, Clone, Debug)]
+pub struct ChoiceArgs {
+    /// Where measurements are kept.
+    #[command(flatten)]
+    pub database: DatabaseArgs,
+    /// First tune whatever the database does not know yet
+    #[arg(long)]
+    pub tune: bool,
+    #[command(flatten)]
+    limits: Limits,
+    /// Take this candidate, in the numbered choice or in all that have it
+    #[arg(long = "pin", value_name = "[CHOICE:]CANDIDATE[/PLAN]")]
+    pub pins: Vec<Pin>,
+    /// Say which candidate each choice took
+    #[arg(short, long)]
+    pub verbose: bool,
+}
+
+impl ChoiceArgs {
+    /// Opens the database, for any number of bundles.
+    pub(crate) fn session(&self) -> Result<Session> {
+        Ok(Session::new(self.database.open(self.tune)?, self.limits.options(false)))
+    }
+
+    /// Tunes if asked to, loads the bundle, and prints what the user should know of that.
+    pub fn load(&self, bundle: &Bundle) -> Result<Program> {
+        self.load_in(&mut self.session()?, bundle, 1)
+    }
+
+    /// `left` counts the bundles that share the rest of the budget.
+    pub(crate) fn load_in(&self, session: &mut Session, bundle: &Bundle, left: usize) -> Result<Program> {
+        if self.tune {
+            session.tune(bundle, left, |report| {
+                report.fault().inspect(|fault| note(format!("{}: {fault}", report.problem)));
+                Ok(())
+            })?;
+        }
+        let (database, workspace_limit) = (Some(&session.database), self.limits.workspace_limit);
+        let program = Program::load(bundle, &LoadOptions { database, pins: &self.pins, workspace_limit })?;
+        program.notes().iter().for_each(note);
+        if self.verbose || program.cudnn().is_some() {
+            note(format!("running on {}", platform(&program.device(), program.cudnn())));
+        }
+        for (number, taken) in program.taken().iter().enumerate().filter(|_| self.verbose) {
+            let (problem, name, workspace) = (&taken.problem, &taken.name, size(taken.workspace_bytes));
+            note(format!("choice {number}, {problem}: {name} ({}, workspace {workspace})", taken.reason));
+        }
+        Ok(program)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_units_and_do_not_overflow() {
+        let sizes = ["0", "12B", "3KiB", "5 MiB", "4GiB"].map(|text| parse_size(text).unwrap());
+        assert_eq!(sizes, [0, 12, 3 << 10, 5 << 20, convoy_runtime::DEFAULT_WORKSPACE_LIMIT]);
+        for bad in ["", "GiB", "-1", "1.5GiB", "1GB", "17179869184GiB"] {
+            assert!(parse_size(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_budget_is_a_time() {
+        assert_eq!(parse_seconds("0.5").unwrap(), Duration::from_millis(500));
+        assert!(["-1", "nan", "inf", "1e99", "soon"].iter().all(|bad| parse_seconds(bad).is_err()));
+    }
+}

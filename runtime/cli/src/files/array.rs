@@ -1,0 +1,108 @@
+//! An array as a file holds it, and its way to a tensor.
+
+use anyhow::{Result, bail};
+use bytes::Bytes;
+use convoy_semantics::{ElementType, Port, Tensor, TensorType, strides};
+use std::fmt;
+
+/// The element type of an array.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DataType {
+    Known {
+        element: ElementType,
+        unsigned: bool,
+    },
+    /// One that no program takes, by the file's name for it. It is an error only if the array is used.
+    Other(String),
+}
+
+impl DataType {
+    pub fn of(port: &Port) -> Self {
+        let element = port.ty.element;
+        Self::Known { element, unsigned: port.unsigned && !element.is_float() && element != ElementType::I1 }
+    }
+
+    /// Every type that a program can take.
+    pub fn all() -> impl Iterator<Item = Self> {
+        use ElementType::*;
+        let signed = [I1, I8, I16, I32, I64, F16, BF16, F32, F64].map(|element| (element, false));
+        let unsigned = [I8, I16, I32, I64].map(|element| (element, true));
+        signed.into_iter().chain(unsigned).map(|(element, unsigned)| Self::Known { element, unsigned })
+    }
+}
+
+/// NumPy's name.
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Other(name) => write!(f, "{name:?}"),
+            Self::Known { element: ElementType::I1, .. } => f.write_str("bool"),
+            Self::Known { element: ElementType::BF16, .. } => f.write_str("bfloat16"),
+            Self::Known { element, .. } if element.is_float() => write!(f, "float{}", element.bits()),
+            Self::Known { element, unsigned: true } => write!(f, "uint{}", element.bits()),
+            Self::Known { element, .. } => write!(f, "int{}", element.bits()),
+        }
+    }
+}
+
+/// An array from a file.
+#[derive(Clone, Debug)]
+pub struct Array {
+    /// Its name in an archive, or else its file's without the extension.
+    pub name: String,
+    /// Its sizes, outermost first.
+    pub shape: Vec<usize>,
+    pub(super) data_type: DataType,
+    pub(super) column_major: bool,
+    pub(super) big_endian: bool,
+    /// Whether its place in the file is the user's doing.
+    pub(super) ordered: bool,
+    pub(super) data: Bytes,
+}
+
+impl Array {
+    pub(super) fn new(name: String, data_type: DataType, shape: Vec<usize>, data: Bytes) -> Self {
+        Self { name, shape, data_type, column_major: false, big_endian: false, ordered: true, data }
+    }
+
+    /// The array as an argument. Nothing is converted, since that would change the user's numbers unasked.
+    pub(super) fn to_tensor(&self, port: &Port) -> Result<Tensor> {
+        let (name, found, wanted) = (&self.name, &self.data_type, DataType::of(port));
+        let (shape, ty) = (&self.shape, &port.ty);
+        if *shape != ty.shape {
+            bail!("array {name:?} is {found}{shape:?}, but the program takes {wanted}{:?}", ty.shape);
+        }
+        if *found != wanted {
+            let to = match ty.element {
+                ElementType::BF16 => "ml_dtypes.bfloat16".into(),
+                _ => format!("\"{wanted}\""),
+            };
+            bail!("array {name:?} is {found}, but the program takes {wanted}: save it with .astype({to})");
+        }
+        let stored = Tensor::from_bytes(ty.clone(), self.data.clone())?;
+        if !self.column_major && !self.big_endian && ty.element != ElementType::I1 {
+            return Ok(stored);
+        }
+        let mut data = if self.column_major { to_row_major(&self.data, ty) } else { self.data.to_vec() };
+        if self.big_endian {
+            data.chunks_mut(ty.element.bytes()).for_each(<[u8]>::reverse);
+        }
+        if ty.element == ElementType::I1 {
+            data.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
+        Tensor::from_bytes(ty.clone(), data)
+    }
+}
+
+fn to_row_major(data: &[u8], ty: &TensorType) -> Vec<u8> {
+    let (size, strides, mut rows) = (ty.element.bytes(), strides(&ty.shape), vec![0; data.len()]);
+    for (mut rest, element) in data.chunks(size).enumerate() {
+        let mut index = 0;
+        for (extent, stride) in ty.shape.iter().zip(&strides) {
+            index += rest % extent * stride;
+            rest /= extent;
+        }
+        rows[index * size..][..size].copy_from_slice(element);
+    }
+    rows
+}

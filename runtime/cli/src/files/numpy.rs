@@ -1,0 +1,109 @@
+//! NumPy's `.npy`, and `.npz`, which is a zip archive of those.
+
+use super::array::{Array, DataType};
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use convoy_semantics::{ElementType, TensorType};
+use std::io::{Cursor, Read, Write};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+pub const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// A type's code without its byte order. NumPy saves the `bfloat16` of `ml_dtypes` as two opaque bytes.
+fn code(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Other(code) => code.clone(),
+        DataType::Known { element: ElementType::I1, .. } => "b1".into(),
+        DataType::Known { element: ElementType::BF16, .. } => "V2".into(),
+        DataType::Known { element, .. } if element.is_float() => format!("f{}", element.bytes()),
+        DataType::Known { element, unsigned: true } => format!("u{}", element.bytes()),
+        DataType::Known { element, .. } => format!("i{}", element.bytes()),
+    }
+}
+
+pub fn read_npy(name: &str, file: Bytes) -> Result<Array> {
+    let rest = file.strip_prefix(MAGIC).context("it is not in the .npy format")?;
+    let (length, rest) = match rest {
+        [1, _, a, b, rest @ ..] => (usize::from(u16::from_le_bytes([*a, *b])), rest),
+        [2 | 3, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]) as usize, rest),
+        _ => anyhow::bail!("its header is cut short, or is not of .npy version 1, 2 or 3"),
+    };
+    let (header, data) = rest.split_at_checked(length).context("its header is cut short")?;
+    let (descr, column_major, shape) =
+        parse_header(&String::from_utf8_lossy(header)).context("its header is malformed")?;
+    let own = descr.trim_start_matches(['<', '>', '|', '=']);
+    let data_type = DataType::all().find(|known| code(known) == own);
+    if let Some(known @ DataType::Known { element, .. }) = &data_type {
+        let ty = TensorType::new(*element, shape.clone());
+        ty.validate()?;
+        let (needed, found) = (ty.bytes(), data.len());
+        ensure!(needed == found, "{known}{shape:?} takes {needed} bytes, but it has {found}");
+    }
+    let (big_endian, data_type) = (descr.starts_with('>'), data_type.unwrap_or(DataType::Other(descr)));
+    Ok(Array { column_major, big_endian, ..Array::new(name.into(), data_type, shape, file.slice_ref(data)) })
+}
+
+/// Reads `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`, whose keys may come in any order.
+fn parse_header(header: &str) -> Option<(String, bool, Vec<usize>)> {
+    let header: String = header.replace('"', "'").split_whitespace().collect();
+    let after = |key: &str| header.rsplit_once(&format!("'{key}':")).map(|(_, value)| value);
+    let descr = match after("descr")? {
+        fields if fields.starts_with('[') => "structured",
+        quoted => quoted.strip_prefix('\'')?.split_once('\'')?.0,
+    };
+    let column_major = match after("fortran_order")?.split([',', '}']).next()? {
+        "True" => true,
+        "False" => false,
+        _ => return None,
+    };
+    let sizes = after("shape")?.strip_prefix('(')?.split_once(')')?.0.split_terminator(',');
+    // Python 2 wrote long integers with a suffix.
+    let shape = sizes.map(|size| size.trim_end_matches('L').parse().ok()).collect::<Option<_>>()?;
+    Some((descr.into(), column_major, shape))
+}
+
+pub fn read_npz(file: &[u8]) -> Result<Vec<Array>> {
+    let mut archive = ZipArchive::new(Cursor::new(file))?;
+    let mut arrays = Vec::new();
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index)?;
+        let Some(name) = entry.name().strip_suffix(".npy").map(str::to_owned) else { continue };
+        let read = || {
+            let (size, mut contents) = (entry.size(), Vec::new());
+            let room = contents.try_reserve_exact(usize::try_from(size)?);
+            room.ok().with_context(|| format!("there is no memory for its {size} bytes"))?;
+            // Reading past the end is what makes `zip` verify the checksum.
+            entry.take(size + 1).read_to_end(&mut contents)?;
+            read_npy(&name, contents.into())
+        };
+        arrays.push(read().with_context(|| format!("array {name:?}"))?);
+    }
+    ensure!(archive.is_empty() || !arrays.is_empty(), "it is a zip archive without .npy files");
+    Ok(arrays)
+}
+
+pub fn write_npy(array: &Array, to: &mut impl Write) -> Result<()> {
+    let sizes: String = array.shape.iter().map(|size| format!("{size}, ")).collect();
+    let code = code(&array.data_type);
+    let fields = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    // The data starts at a multiple of 64 bytes, after a newline.
+    let before = MAGIC.len() + 4;
+    let length = (before + fields.len() + 1).next_multiple_of(64) - before;
+    let stated = u16::try_from(length).context("the array has too many dimensions")?;
+    to.write_all(&[MAGIC, &[1, 0], &stated.to_le_bytes()].concat())?;
+    writeln!(to, "{fields:<0$}", length - 1)?;
+    Ok(to.write_all(&array.data)?)
+}
+
+pub fn write_npz(arrays: &[Array]) -> Result<Vec<u8>> {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for array in arrays {
+        let options = SimpleFileOptions::default()
+            .compression_method(CompressionMethod::Stored)
+            .large_file(array.data.len() >= 1 << 31);
+        archive.start_file(format!("{}.npy", array.name), options)?;
+        write_npy(array, &mut archive)?;
+    }
+    Ok(archive.finish()?.into_inner())
+}

@@ -1,0 +1,78 @@
+//! Printing results and failures.
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// Prints to standard output. A reader that has left is no error, and unlike `println!` nothing panics.
+pub fn print_line(line: impl Display) -> Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+pub fn note(text: impl Display) {
+    writeln!(io::stderr(), "note: {text}").ok();
+}
+
+fn complain(error: &anyhow::Error) {
+    writeln!(io::stderr(), "error: {error:#}").ok();
+}
+
+/// Prints a failure as one line, and gives the exit status.
+pub fn exit_code(outcome: Result<()>) -> ExitCode {
+    outcome.inspect_err(complain).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Works through all the paths, even if some fail. The work is told how many are left, its own included.
+pub fn for_each_path(paths: &[PathBuf], mut work: impl FnMut(&Path, usize) -> Result<()>) -> Result<()> {
+    if let [path] = paths {
+        return work(path, 1);
+    }
+    let outcomes = paths.iter().enumerate().map(|(index, path)| work(path, paths.len() - index));
+    let failed = outcomes.filter_map(Result::err).inspect(complain).count();
+    ensure!(failed == 0, "{failed} of {} failed", paths.len());
+    Ok(())
+}
+
+/// Aligns cells in indented columns: to the right where `numeric` has the column's number, and else to the left.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    numeric: &[usize],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let rows = std::iter::once(header.map(String::from)).chain(rows).collect_vec();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
+            let padding = " ".repeat(width - cell.chars().count());
+            if numeric.contains(&column) {
+                format!("  {padding}{cell}")
+            } else {
+                format!("  {cell}{padding}")
+            }
+        });
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).join("\n")
+}
+
+/// The units of sizes, each with its power of two.
+pub const UNITS: [(&str, u32); 4] = [("GiB", 30), ("MiB", 20), ("KiB", 10), ("B", 0)];
+
+pub fn size(bytes: usize) -> String {
+    match UNITS.iter().find(|(_, power)| *power > 0 && bytes >> power > 0) {
+        Some((unit, power)) => format!("{:.1} {unit}", bytes as f64 / (1u64 << power) as f64),
+        None => format!("{bytes} B"),
+    }
+}
+
+/// A device, and the version of cuDNN if it is in use.
+pub fn platform(device: &str, cudnn: Option<&str>) -> String {
+    cudnn.map_or_else(|| device.into(), |version| format!("{device}, cuDNN {version}"))
+}

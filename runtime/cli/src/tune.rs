@@ -1,0 +1,180 @@
+//! The `tune` and `merge` commands.
+
+use crate::choices::{DatabaseArgs, Limits};
+use crate::output::{for_each_path, note, platform, print_line, size, table};
+use anyhow::{Context, Result, bail};
+use convoy_bundle::Bundle;
+use convoy_runtime::tuning::{self, Database, Entry, Options, Report, Verdict};
+use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+/// The flags of `tune`.
+#[derive(clap::Args, Clone, Debug)]
+pub struct TuneArgs {
+    #[command(flatten)]
+    database: DatabaseArgs,
+    #[command(flatten)]
+    limits: Limits,
+    /// Measure again what the database already knows
+    #[arg(long)]
+    fresh: bool,
+    /// Check every candidate on more of its result, time nothing, and use no database
+    #[arg(long, conflicts_with_all = ["db", "fresh"])]
+    check_only: bool,
+    /// Print a line of JSON for each problem
+    #[arg(long)]
+    json: bool,
+}
+
+/// A line of `tune --json`.
+#[derive(Serialize)]
+struct Line<'a> {
+    bundle: String,
+    #[serde(flatten)]
+    report: &'a Report,
+}
+
+impl TuneArgs {
+    /// Tunes the bundle that `open` makes of each path. It fails if any candidate is wrong.
+    pub fn run(&self, paths: &[PathBuf], mut open: impl FnMut(&Path) -> Result<Bundle>) -> Result<()> {
+        let mut database = if self.check_only { Database::default() } else { self.database.open(true)? };
+        if self.fresh {
+            database.forget();
+        }
+        let mut session = Session::new(database, self.limits.options(self.check_only));
+        for_each_path(paths, |path, left| {
+            let bundle = open(path)?;
+            self.tune(&mut session, path, &bundle, left).with_context(|| path.display().to_string())
+        })
+    }
+
+    fn tune(&self, session: &mut Session, path: &Path, bundle: &Bundle, left: usize) -> Result<()> {
+        let (mut problems, mut faults) = (0, Vec::new());
+        session.tune(bundle, left, |report| {
+            problems += 1;
+            faults.extend(report.fault().map(|fault| format!("choice {}: {fault}", report.choice)));
+            let bundle = path.display().to_string();
+            print_line(if self.json {
+                serde_json::to_string(&Line { bundle, report })?
+            } else {
+                text(&bundle, report)
+            })
+        })?;
+        if problems == 0 {
+            note(format!("{} has no choices to tune", path.display()));
+        }
+        if !faults.is_empty() {
+            bail!("{}", faults.join("; "));
+        }
+        Ok(())
+    }
+}
+
+/// A report as a table, with the fastest first.
+fn text(bundle: &str, report: &Report) -> String {
+    let time = |entry: &Entry| entry.outcome.median_us.unwrap_or(f64::INFINITY);
+    let entries = report.candidates.iter().sorted_by(|left, right| time(left).total_cmp(&time(right)));
+    let rows = entries.map(|Entry { name, outcome, .. }| {
+        let honour =
+            [(&report.fastest, "fastest"), (&report.fastest_without_workspace, "fastest without workspace")]
+                .into_iter()
+                .find_map(|(winner, title)| (winner.as_ref() == Some(name)).then_some(title));
+        [
+            name.clone(),
+            outcome.median_us.map(|time| format!("{time:.1}")).unwrap_or_default(),
+            outcome.workspace_bytes.map(size).unwrap_or_default(),
+            outcome.verdict.to_string(),
+            honour.or(outcome.detail.as_deref()).unwrap_or_default().into(),
+        ]
+    });
+    let Report { choice, problem, location, device, cudnn, .. } = report;
+    let at = if location.is_empty() { String::new() } else { format!(" at {location}") };
+    format!(
+        "{bundle}, choice {choice}{at}: {problem}\non {}\n{}\n",
+        platform(device, cudnn.as_deref()),
+        table(["candidate", "µs", "workspace", "verdict", ""], &[1, 2], rows)
+    )
+}
+
+/// The database and the budget that a command's bundles share.
+pub struct Session {
+    pub database: Database,
+    options: Options,
+    start: Instant,
+}
+
+impl Session {
+    pub fn new(database: Database, options: Options) -> Self {
+        Self { database, options, start: Instant::now() }
+    }
+
+    /// Tunes each problem under a progress bar. What remains of the budget is divided evenly among the `left`
+    /// bundles, and then among this one's problems.
+    pub fn tune(
+        &mut self,
+        bundle: &Bundle,
+        left: usize,
+        mut hear: impl FnMut(&Report) -> Result<()>,
+    ) -> Result<()> {
+        let share = |budget: Option<std::time::Duration>, start: Instant, parts: usize| {
+            budget.map(|budget| budget.saturating_sub(start.elapsed()) / parts.try_into().unwrap_or(u32::MAX))
+        };
+        let (start, budget) = (Instant::now(), share(self.options.budget, self.start, left));
+        let problems = tuning::problems(bundle)?;
+        let style =
+            ProgressStyle::with_template("tuning {prefix} [{bar:30}] {wide_msg}")?.progress_chars("=> ");
+        let (mut stale, mut skipped) = (0, 0);
+        for (index, problem) in problems.iter().enumerate() {
+            let bar = ProgressBar::new(1)
+                .with_style(style.clone())
+                .with_prefix(format!("{}/{}", index + 1, problems.len()))
+                .with_message(problem.summary());
+            let progress = |done: usize, steps: usize| {
+                bar.set_length(steps as u64);
+                bar.set_position(done as u64);
+            };
+            let options = Options { budget: share(budget, start, problems.len() - index), ..self.options };
+            let report = problem.tune(&mut self.database, &options, &progress);
+            bar.finish_and_clear();
+            let report = report.with_context(|| problem.summary())?;
+            stale += usize::from(report.stale);
+            skipped +=
+                report.candidates.iter().filter(|entry| entry.outcome.verdict == Verdict::Skipped).count();
+            hear(&report)?;
+        }
+        if stale > 0 {
+            let total = problems.len();
+            note(format!(
+                "ignored stale tuning for {stale} of {total} problems: their kernels or cuDNN have changed since"
+            ));
+        }
+        if skipped > 0 {
+            note(format!("candidates that were skipped for want of time or memory: {skipped}"));
+        }
+        Ok(())
+    }
+}
+
+/// The arguments of `merge`.
+#[derive(clap::Args, Clone, Debug)]
+pub struct MergeArgs {
+    /// The databases to take measurements from
+    #[arg(required = true, value_name = "FROM")]
+    sources: Vec<PathBuf>,
+    #[command(flatten)]
+    database: DatabaseArgs,
+}
+
+impl MergeArgs {
+    /// Adds to the database whatever the sources have and it lacks.
+    pub fn run(&self) -> Result<()> {
+        let sources = self.sources.iter().map(|path| DatabaseArgs { db: Some(path.clone()) }.open(false));
+        let sources: Vec<_> = sources.try_collect()?;
+        let mut database = self.database.open(true)?;
+        let added: usize = sources.iter().map(|source| database.merge(source)).sum::<Result<_>>()?;
+        print_line(format!("measurements added: {added}"))
+    }
+}
