@@ -1,6 +1,7 @@
 //! Readers that turn users' programs into the `conv` dialect.
 
 pub mod driver;
+pub mod onnx;
 mod text;
 mod unsupported;
 
@@ -28,7 +29,10 @@ pub struct Sizes {
 }
 
 /// Reads a program in any supported format, which is told from its contents, as a verified module.
-pub fn import<'c>(context: Context<'c>, source: &Source, _sizes: &Sizes) -> Result<Module<'c>> {
+pub fn import<'c>(context: Context<'c>, source: &Source, sizes: &Sizes) -> Result<Module<'c>> {
+    if onnx::recognizes(source) {
+        return onnx::import(context, source, sizes);
+    }
     text::import(context, source)
 }
 

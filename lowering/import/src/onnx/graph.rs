@@ -1,0 +1,206 @@
+//! A graph of checked ops that are neither computed nor written until something needs them.
+//!
+//! Being lazy lets a node be translated without knowing its users. `DequantizeLinear`, for one, always gives a
+//! float term; a convolution that reads the integers behind it leaves that term unused, and it costs nothing.
+
+use anyhow::{Result, ensure};
+use convoy_ir::{At, Failure, Function, Location, Value};
+use convoy_semantics::{ElementType, Op, Scalar, Tensor, TensorType, reference};
+use itertools::Itertools;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+
+/// As in NumPy. It bounds the work that a shape from a file can cause.
+const MAX_RANK: usize = 64;
+
+/// Terms, each after its operands.
+#[derive(Default)]
+pub(super) struct Graph {
+    entries: RefCell<Vec<Entry>>,
+    origin: Cell<Option<usize>>,
+}
+
+struct Entry {
+    ty: TensorType,
+    definition: Definition,
+    /// Whether it depends on no argument.
+    is_constant: bool,
+    /// Its value, if that has been needed.
+    value: Option<Tensor>,
+    /// The position of the node that it was made for.
+    origin: Option<usize>,
+    /// The parts of its [`Quantized`] form.
+    quantized: Option<[usize; 3]>,
+}
+
+#[derive(Clone)]
+enum Definition {
+    Argument(usize),
+    Literal,
+    Op(Op, Vec<usize>),
+}
+
+/// A tensor in a [`Graph`].
+#[derive(Clone, Copy)]
+pub(super) struct Term<'g> {
+    pub graph: &'g Graph,
+    pub index: usize,
+}
+
+/// Real numbers as `(stored - zero_point) * scale`. The zero point has the stored type, the scale is `f32`, and
+/// each is a scalar or broadcasts to `stored`.
+#[derive(Clone, Copy)]
+pub(super) struct Quantized<'g> {
+    pub stored: Term<'g>,
+    pub zero_point: Term<'g>,
+    pub scale: Term<'g>,
+}
+
+impl Graph {
+    /// Says which node the terms from here on are made for.
+    pub fn set_origin(&self, node: Option<usize>) {
+        self.origin.set(node);
+    }
+
+    fn push(
+        &self,
+        ty: TensorType,
+        definition: Definition,
+        is_constant: bool,
+        value: Option<Tensor>,
+    ) -> Term<'_> {
+        let mut entries = self.entries.borrow_mut();
+        entries.push(Entry {
+            ty,
+            definition,
+            is_constant,
+            value,
+            origin: self.origin.get(),
+            quantized: None,
+        });
+        Term { graph: self, index: entries.len() - 1 }
+    }
+
+    pub fn argument(&self, position: usize, ty: TensorType) -> Term<'_> {
+        self.push(ty, Definition::Argument(position), false, None)
+    }
+
+    pub fn constant(&self, tensor: Tensor) -> Term<'_> {
+        self.push(tensor.ty().clone(), Definition::Literal, true, Some(tensor))
+    }
+
+    pub fn scalar(&self, element: ElementType, value: impl Into<Scalar>) -> Term<'_> {
+        self.constant(Tensor::splat(TensorType::new(element, []), value.into()))
+    }
+
+    pub fn list<T: Into<Scalar> + Copy + Sync>(&self, element: ElementType, values: &[T]) -> Term<'_> {
+        self.constant(Tensor::from_values(TensorType::new(element, [values.len()]), values))
+    }
+
+    pub fn op<'g>(&'g self, op: impl Into<Op>, operands: &[Term<'g>]) -> Result<Term<'g>> {
+        let op = op.into();
+        let ty = op.result_type(&operands.iter().map(|operand| operand.ty()).collect_vec())?;
+        ensure!(ty.rank() <= MAX_RANK, "the result has rank {}, past the limit of {MAX_RANK}", ty.rank());
+        let is_constant = operands.iter().all(|operand| operand.is_constant());
+        let operands = operands.iter().map(|operand| operand.index).collect();
+        Ok(self.push(ty, Definition::Op(op, operands), is_constant, None))
+    }
+
+    /// The roots and all that they depend on, in order. The search does not go past an entry that `is_leaf`.
+    fn needed(&self, roots: Vec<usize>, is_leaf: impl Fn(&Entry) -> bool) -> BTreeSet<usize> {
+        let (entries, mut pending, mut found) = (self.entries.borrow(), roots, BTreeSet::new());
+        while let Some(index) = pending.pop() {
+            if let (true, Definition::Op(_, operands)) = (found.insert(index), &entries[index].definition)
+                && !is_leaf(&entries[index])
+            {
+                pending.extend(operands);
+            }
+        }
+        found
+    }
+
+    /// Writes the ops behind `results` into a function, with constants computed.
+    pub fn write<'c>(
+        &self,
+        function: Function<'c>,
+        results: &[Term],
+        location: impl Fn(Option<usize>) -> Location<'c>,
+    ) -> Result<Vec<Value<'c>>, Failure<'c>> {
+        // A broadcast stays an op, since its result is larger than its operand.
+        let is_folded = |entry: &Entry| {
+            entry.is_constant && !matches!(entry.definition, Definition::Op(Op::Broadcast { .. }, _))
+        };
+        let roots = results.iter().map(|result| result.index).collect();
+        let mut written = HashMap::new();
+        for index in self.needed(roots, is_folded) {
+            let (definition, origin, folded) = {
+                let entry = &self.entries.borrow()[index];
+                (entry.definition.clone(), entry.origin, is_folded(entry))
+            };
+            let (term, builder) =
+                (Term { graph: self, index }, function.builder().with_location(location(origin)));
+            let value = match definition {
+                Definition::Argument(position) => function.body().arguments()[position],
+                Definition::Op(op, operands) if !folded => {
+                    builder.op(op, &operands.iter().map(|operand| written[operand]).collect_vec())?
+                }
+                _ => builder.constant(&term.value().at(builder.location())?),
+            };
+            written.insert(index, value);
+        }
+        Ok(results.iter().map(|result| written[&result.index]).collect())
+    }
+}
+
+impl<'g> Term<'g> {
+    fn entry<T>(self, read: impl FnOnce(&Entry) -> T) -> T {
+        read(&self.graph.entries.borrow()[self.index])
+    }
+
+    pub fn ty(self) -> TensorType {
+        self.entry(|entry| entry.ty.clone())
+    }
+
+    /// Whether it depends on no argument.
+    pub fn is_constant(self) -> bool {
+        self.entry(|entry| entry.is_constant)
+    }
+
+    /// The op that computes it, and that op's operands.
+    pub fn definition(self) -> Option<(Op, Vec<Self>)> {
+        let Definition::Op(op, operands) = self.entry(|entry| entry.definition.clone()) else { return None };
+        Some((op, operands.into_iter().map(|index| Self { index, ..self }).collect()))
+    }
+
+    /// The integers that it was dequantized from.
+    pub fn dequantized_from(self) -> Option<Quantized<'g>> {
+        let [stored, zero_point, scale] =
+            self.entry(|entry| entry.quantized)?.map(|index| Self { index, ..self });
+        Some(Quantized { stored, zero_point, scale })
+    }
+
+    pub fn set_dequantized_from(self, Quantized { stored, zero_point, scale }: Quantized<'g>) {
+        self.graph.entries.borrow_mut()[self.index].quantized =
+            Some([stored.index, zero_point.index, scale.index]);
+    }
+
+    /// Computes a constant. The steps on the way are not kept, since they may be as large as the weights.
+    pub fn value(self) -> Result<Tensor> {
+        ensure!(self.is_constant(), "it depends on the values of the model's inputs, but must be a constant");
+        let mut values: HashMap<usize, Tensor> = HashMap::new();
+        for index in self.graph.needed(vec![self.index], |entry| entry.value.is_some()) {
+            let value = match &self.graph.entries.borrow()[index] {
+                Entry { value: Some(value), .. } => value.clone(),
+                Entry { definition: Definition::Op(op, operands), .. } => reference::evaluate(
+                    op,
+                    &operands.iter().map(|operand| values[operand].clone()).collect_vec(),
+                )?,
+                _ => unreachable!("a literal has a value, and a constant depends on no argument"),
+            };
+            values.insert(index, value);
+        }
+        let value = values[&self.index].clone();
+        self.graph.entries.borrow_mut()[self.index].value = Some(value.clone());
+        Ok(value)
+    }
+}

@@ -1,0 +1,124 @@
+//! Products of int8 tensors that have zero points.
+//!
+//! `(x - zx) * (w - zw)` is `x * w - zx * w`, less the same two terms with `zw` for `w`. Each is an int8 product
+//! that takes padding as 0, so in the total, padding stands for the zero point. The terms without `x` are constants
+//! in a trained model.
+
+use crate::onnx::graph::{Quantized, Term};
+use anyhow::{Result, bail, ensure};
+use convoy_semantics::ElementType::{I8, I32};
+use convoy_semantics::{Op, ReduceKind};
+
+/// A convolution or a matrix product of an input and weights.
+pub(super) trait Product<'g> {
+    /// The product of terms that have the operands' shapes. Integers are summed in i32.
+    fn apply(&self, x: Term<'g>, weights: Term<'g>) -> Result<Term<'g>>;
+
+    /// The product for an input that is the scalar `value` everywhere, in a shape that broadcasts to the result's.
+    fn apply_to_uniform(&self, value: Term<'g>, weights: Term<'g>) -> Result<Term<'g>>;
+
+    /// Reshapes a scale of the weights to broadcast to the result, unless it varies within a sum.
+    fn scale_of_result(&self, scale: Term<'g>) -> Option<Term<'g>>;
+}
+
+/// An int8 tensor and its zero point.
+pub(super) type Shifted<'g> = (Term<'g>, Term<'g>);
+
+/// `(x - zx) * (w - zw) + bias`, in i32.
+pub(super) fn sums<'g>(
+    product: &impl Product<'g>,
+    (x, x_zero): Shifted<'g>,
+    weights: Shifted<'g>,
+    bias: Option<Term<'g>>,
+) -> Result<Term<'g>> {
+    ensure!([x, weights.0].iter().all(|term| term.element() == I8), "its operands must be int8 or uint8");
+    ensure!(x_zero.rank() == 0, "the first operand must have a single zero point");
+    let (weights, offsets) = centered(weights)?;
+    let centered_product = |apply: &dyn Fn(Term<'g>) -> Result<Term<'g>>| match offsets {
+        Some(offsets) => apply(weights)?.minus(apply(offsets)?),
+        None => apply(weights),
+    };
+    let sums = centered_product(&|weights| product.apply(x, weights))?;
+    let mut addend = bias;
+    if !x_zero.is_zero() {
+        let excess = centered_product(&|weights| product.apply_to_uniform(x_zero, weights))?;
+        addend = Some(bias.unwrap_or_else(|| x.graph.scalar(I32, 0)).minus(excess)?);
+    }
+    addend.map_or(Ok(sums), |addend| sums.plus(addend.broadcast(&sums.shape())?))
+}
+
+/// The weights less their zero point if int8 holds that; else the weights, and the zero point in their shape.
+fn centered<'g>((weights, zero): Shifted<'g>) -> Result<(Term<'g>, Option<Term<'g>>)> {
+    if zero.is_zero() {
+        return Ok((weights, None));
+    }
+    let wide = weights.cast(I32)?.minus(zero.cast(I32)?)?;
+    if wide.is_constant() {
+        // Computing it once serves both bounds and the result.
+        wide.value()?;
+        if lies_within(wide, -128.0, 127.0)? {
+            return Ok((wide.cast(I8)?, None));
+        }
+    }
+    Ok((weights, Some(zero.broadcast(&weights.shape())?)))
+}
+
+/// Whether a term is known to lie between two bounds.
+fn lies_within(term: Term, low: f64, high: f64) -> Result<bool> {
+    let extreme = |kind| term.apply(Op::Reduce { kind, dims: (0..term.rank()).collect() });
+    Ok(extreme(ReduceKind::Min)?.is_known_to(|least| least >= low)
+        && extreme(ReduceKind::Max)?.is_known_to(|greatest| greatest <= high))
+}
+
+/// The product of quantized operands plus an i32 bias, as quantized sums.
+pub(super) fn quantized<'g>(
+    product: &impl Product<'g>,
+    x: Quantized<'g>,
+    weights: Quantized<'g>,
+    bias: Option<Term<'g>>,
+) -> Result<Quantized<'g>> {
+    let scale = product.scale_of_result(weights.scale).filter(|_| x.scale.rank() == 0);
+    let Some(scale) = scale else { bail!("a scale may vary only along the weights' output channels") };
+    let stored = sums(product, (x.stored, x.zero_point), (weights.stored, weights.zero_point), bias)?;
+    Ok(Quantized { stored, zero_point: stored.graph.scalar(I32, 0), scale: x.scale.times(scale)? })
+}
+
+/// The product of two terms plus a bias, where `align` shapes the bias to broadcast to the result. If both terms
+/// were dequantized from int8, it is the product of those integers times one scale.
+pub(super) fn real<'g>(
+    product: &impl Product<'g>,
+    [x, weights]: [Term<'g>; 2],
+    bias: Option<Term<'g>>,
+    align: impl Fn(Term<'g>) -> Result<Term<'g>>,
+) -> Result<Term<'g>> {
+    let element = x.element();
+    ensure!(weights.element() == element, "its operands are {element} and {}", weights.element());
+    let int8 = |term| Quantized::behind(term).filter(|quantized| quantized.stored.element() == I8);
+    let x_integers = int8(x).filter(|x| x.scale.rank() == 0 && x.zero_point.rank() == 0);
+    let weight_integers = int8(weights).and_then(|w| Some((w, product.scale_of_result(w.scale)?)));
+    let sums = match (x_integers, weight_integers) {
+        (Some(x), Some((weights, scale))) => {
+            if let Some(bias) = bias.and_then(|bias| integer_bias(bias, x.scale.times(scale).ok()?, &align)) {
+                return quantized(product, x, weights, Some(bias))?.dequantize(element);
+            }
+            quantized(product, x, weights, None)?.dequantize(element)?
+        }
+        _ => product.apply(x, weights)?,
+    };
+    bias.map_or(Ok(sums), |bias| sums.plus(align(bias)?.broadcast(&sums.shape())?))
+}
+
+/// The integers behind a bias, if they have the scale of the sums and leave those room in i32.
+fn integer_bias<'g>(
+    bias: Term<'g>,
+    scale: Term<'g>,
+    align: impl Fn(Term<'g>) -> Result<Term<'g>>,
+) -> Option<Term<'g>> {
+    const ROOM: f64 = (1 << 30) as f64;
+    let bias =
+        Quantized::behind(bias).filter(|bias| bias.stored.element() == I32 && bias.zero_point.is_zero())?;
+    let own_scale = if bias.scale.rank() == 0 { bias.scale } else { align(bias.scale).ok()? };
+    // Quantizers multiply the two scales in various precisions.
+    let has_scale = own_scale.over(scale).ok()?.is_known_to(|ratio| (ratio - 1.0).abs() < 3e-7);
+    (has_scale && bias.stored.is_known_to(|value| value.abs() < ROOM)).then(|| align(bias.stored).ok())?
+}

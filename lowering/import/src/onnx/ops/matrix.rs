@@ -1,0 +1,100 @@
+//! Matrix products: plain and quantized.
+
+use super::integer::{self, Product};
+use super::quantize::{quantize, quantized_input, zero_point};
+use super::{Results, Table, one};
+use crate::onnx::{graph::Term, node::Node, operand::Operand, term::common_shape};
+use anyhow::{Result, ensure};
+use convoy_semantics::{ElementType::F32, Op};
+
+pub(super) const OPS: Table = &[
+    ("Gemm", gemm),
+    ("MatMul", matmul),
+    ("MatMulInteger", matmul_integer),
+    ("QLinearMatMul", qlinear_matmul),
+];
+
+/// NumPy's `matmul`, for a left operand of this shape.
+struct Matmul {
+    left: Vec<usize>,
+}
+
+impl Matmul {
+    fn of(left: Term) -> Self {
+        Self { left: left.shape() }
+    }
+}
+
+impl<'g> Product<'g> for Matmul {
+    fn apply(&self, left: Term<'g>, right: Term<'g>) -> Result<Term<'g>> {
+        let (a, b) = (left.shape(), right.shape());
+        let mismatch = || format!("cannot multiply {} by {}", left.ty(), right.ty());
+        ensure!(!a.is_empty() && !b.is_empty(), mismatch());
+        // A vector has no dimension for its rows, on the left, or its columns, on the right.
+        let (a_batch, b_batch) = (&a[..a.len().saturating_sub(2)], &b[..b.len().saturating_sub(2)]);
+        let (rows, depth, columns) =
+            (&a[a_batch.len()..a.len() - 1], a[a.len() - 1], &b[b_batch.len() + 1..]);
+        ensure!(depth == b[b_batch.len()], mismatch());
+        let batch = common_shape(a_batch, b_batch)?;
+        let count = |sizes: &[usize]| sizes.iter().product::<usize>();
+        let operands = if b_batch.is_empty() {
+            [left.reshape(&[count(&a[..a.len() - 1]), depth])?, right.reshape(&[depth, count(columns)])?]
+        } else {
+            let stack = |term: Term<'g>, matrix: [usize; 2]| term.broadcast(&[&batch[..], &matrix].concat());
+            [stack(left, [count(rows), depth])?, stack(right, [depth, count(columns)])?]
+        };
+        let sums = if left.element().is_float() { left.element() } else { left.element().accumulator() };
+        left.graph.op(Op::Matmul { sums }, &operands)?.reshape(&[&batch, rows, columns].concat())
+    }
+
+    /// All rows of the result are the same.
+    fn apply_to_uniform(&self, value: Term<'g>, right: Term<'g>) -> Result<Term<'g>> {
+        let mut row = self.left.clone();
+        row.iter_mut().rev().skip(1).for_each(|size| *size = 1);
+        self.apply(value.broadcast(&row)?, right)
+    }
+
+    fn scale_of_result(&self, scale: Term<'g>) -> Option<Term<'g>> {
+        match scale.shape()[..] {
+            [] => Some(scale),
+            [.., _, columns] if columns == scale.ty().count() => scale.reshape(&[columns]).ok(),
+            _ => None,
+        }
+    }
+}
+
+fn matmul<'g>(node: &Node<'g>) -> Results<'g> {
+    let first = node.alike_from(0)?[0];
+    let (left, right) = (first.numbers()?, node.input(1)?.numbers()?);
+    one(Operand::from_numbers(integer::real(&Matmul::of(left), [left, right], None, Ok)?, first.dtype())?)
+}
+
+fn gemm<'g>(node: &Node<'g>) -> Results<'g> {
+    let matrix = |position, transposed| {
+        let term = node.floats(position)?;
+        ensure!(term.rank() == 2, "input {position} is {}, but must be a matrix", term.ty());
+        if node.flag(transposed)? { term.transpose(&[1, 0]) } else { Ok(term) }
+    };
+    let operands = [matrix(0, "transA")?, matrix(1, "transB")?];
+    let (product, alpha, beta) =
+        (Matmul::of(operands[0]), node.float_or("alpha", 1.0)?, node.float_or("beta", 1.0)?);
+    let bias = node.optional(2).filter(|_| beta != 0.0).map(|bias| bias.term);
+    let bias = bias.map(|bias| if beta == 1.0 { Ok(bias) } else { bias.times(beta) }).transpose()?;
+    if alpha == 1.0 {
+        return one(integer::real(&product, operands, bias, Ok)?);
+    }
+    let scaled = integer::real(&product, operands, None, Ok)?.times(alpha)?;
+    one(bias.map_or(Ok(scaled), |bias| scaled.plus(bias.broadcast(&scaled.shape())?))?)
+}
+
+fn matmul_integer<'g>(node: &Node<'g>) -> Results<'g> {
+    let (left, right) = (node.input(0)?, node.input(1)?);
+    let (left_zero, right_zero) = (zero_point(node, 2, left, -2)?, zero_point(node, 3, right, -1)?);
+    one(integer::sums(&Matmul::of(left.term), (left.term, left_zero), (right.term, right_zero), None)?)
+}
+
+fn qlinear_matmul<'g>(node: &Node<'g>) -> Results<'g> {
+    let (left, right) = (quantized_input(node, 0, -2)?, quantized_input(node, 3, -1)?);
+    let sums = integer::quantized(&Matmul::of(left.stored), left, right, None)?;
+    one(quantize(node, sums.dequantize(F32)?, 6, -1)?)
+}

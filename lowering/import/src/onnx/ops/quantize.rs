@@ -1,0 +1,196 @@
+//! QuantizeLinear and DequantizeLinear, and the way past them to the integers.
+
+use super::{Results, Table, one};
+use crate::onnx::graph::{Quantized, Term};
+use crate::onnx::node::Node;
+use crate::onnx::operand::{Dtype, Operand};
+use anyhow::{Result, ensure};
+use convoy_semantics::ElementType::{F32, I8, I16, I32};
+use convoy_semantics::{Conversion, ElementType, Op, Pad, PoolKind, Rounding, ScalarOp};
+use itertools::Itertools;
+use std::collections::HashMap;
+
+pub(super) const OPS: Table = &[("DequantizeLinear", dequantize_linear), ("QuantizeLinear", quantize_linear)];
+
+/// How many ops that move elements are looked through, between a float tensor and its integers.
+const DEEPEST: usize = 8;
+
+/// Shapes a scale or a zero point to broadcast to `x`: one value, or one for each position along `axis`.
+pub(super) fn parameter<'g>(list: Term<'g>, x: Term<'g>, axis: i64) -> Result<Term<'g>> {
+    if list.ty().count() == 1 {
+        return list.reshape(&[]);
+    }
+    let dim = x.dim(axis)?;
+    ensure!(
+        list.shape() == [x.shape()[dim]],
+        "a scale or zero point is {}, but must have one value, or one for each along axis {axis} of {}",
+        list.ty(),
+        x.ty()
+    );
+    list.aligned(dim, x.rank())
+}
+
+/// The zero point of `x` that is the node's input at `position`, or 0.
+pub(super) fn zero_point<'g>(
+    node: &Node<'g>,
+    position: usize,
+    x: Operand<'g>,
+    axis: i64,
+) -> Result<Term<'g>> {
+    let Some(given) = node.optional(position) else {
+        return Ok(node.graph.scalar(x.term.element(), x.held_zero()));
+    };
+    ensure!(given.dtype() == x.dtype(), "input {position} is {}, but must be {}", given.dtype(), x.dtype());
+    parameter(given.term, x.term, axis)
+}
+
+/// The integers that are the node's input at `position`, with the scale and the zero point that follow them.
+pub(super) fn quantized_input<'g>(node: &Node<'g>, position: usize, axis: i64) -> Result<Quantized<'g>> {
+    let x = node.input(position)?;
+    ensure!(
+        matches!(x.term.element(), I8 | I16 | I32),
+        "input {position} is {}, which is not quantized",
+        x.dtype()
+    );
+    let scale = parameter(node.floats(position + 1)?.cast(F32)?, x.term, axis)?;
+    Ok(Quantized { stored: x.term, zero_point: zero_point(node, position + 2, x, axis)?, scale })
+}
+
+fn axis(node: &Node) -> Result<i64> {
+    ensure!(!node.flag("block_size")?, "quantization in blocks is not supported");
+    Ok(node.int("axis")?.unwrap_or(1))
+}
+
+fn output_dtype(node: &Node) -> Result<Option<Dtype>> {
+    node.int("output_dtype")?.filter(|&code| code != 0).map(Dtype::from_code).transpose()
+}
+
+fn dequantize_linear<'g>(node: &Node<'g>) -> Results<'g> {
+    let element = output_dtype(node)?.map_or(node.floats(1)?.element(), |dtype| dtype.element);
+    ensure!(element.is_float(), "output_dtype is {element}, but must be a float");
+    one(quantized_input(node, 0, axis(node)?)?.dequantize(element)?)
+}
+
+fn quantize_linear<'g>(node: &Node<'g>) -> Results<'g> {
+    one(quantize(node, node.input(0)?.numbers()?, 1, axis(node)?)?)
+}
+
+/// Quantizes `x` by the scale that is the node's input at `position`, and the zero point that follows it.
+pub(super) fn quantize<'g>(node: &Node<'g>, x: Term<'g>, position: usize, axis: i64) -> Result<Operand<'g>> {
+    let given = node.optional(position + 1);
+    let dtype =
+        given.map(Operand::dtype).or(output_dtype(node)?).unwrap_or(Dtype { element: I8, unsigned: true });
+    ensure!(matches!(dtype.element, I8 | I16), "cannot quantize to {dtype}");
+    let zero = match given {
+        Some(given) => given,
+        None => Operand::from_bits(node.graph.scalar(dtype.element, 0), dtype.unsigned)?,
+    };
+    let scale = parameter(node.floats(position)?.cast(F32)?, x, axis)?;
+    let mut quantizer = Quantizer { scale, zero_point: parameter(zero.term, x, axis)?, done: HashMap::new() };
+    Ok(zero.with(quantizer.quantize(x, DEEPEST)?))
+}
+
+impl<'g> Quantized<'g> {
+    /// The integers that a float term is known to stand for.
+    pub(super) fn behind(x: Term<'g>) -> Option<Self> {
+        Self::within(x, DEEPEST)
+    }
+
+    fn within(x: Term<'g>, depth: usize) -> Option<Self> {
+        if let Some(quantized) = x.dequantized_from() {
+            return Some(quantized);
+        }
+        let (op, operands) =
+            x.definition().filter(|(op, operands)| picks_elements(op) && operands.len() == 1)?;
+        let inner =
+            Self::within(operands[0], depth.checked_sub(1)?).filter(|inner| inner.stored.element() != I32)?;
+        let moved = |parameter: Term<'g>| match op {
+            _ if parameter.rank() == 0 => Some(parameter),
+            Op::Transpose { .. } => parameter.apply(op.clone()).ok(),
+            _ => None,
+        };
+        let (zero_point, scale) =
+            (moved(inner.zero_point)?, moved(inner.scale).filter(|&scale| is_ordinary(scale))?);
+        Some(Self { stored: inner.stored.apply(op).ok()?, zero_point, scale })
+    }
+
+    /// The real numbers, as a term that remembers where it came from.
+    pub(super) fn dequantize(self, element: ElementType) -> Result<Term<'g>> {
+        let real = self.centered()?.times(self.scale)?.cast(element)?;
+        real.set_dequantized_from(self);
+        Ok(real)
+    }
+
+    /// `stored - zero_point` in f32.
+    fn centered(self) -> Result<Term<'g>> {
+        let stored = self.stored.cast(F32)?;
+        if self.zero_point.is_zero() { Ok(stored) } else { stored.minus(self.zero_point.cast(F32)?) }
+    }
+}
+
+/// Whether each result of the op is one of its operands' elements, and the same one after any rising function.
+fn picks_elements(op: &Op) -> bool {
+    match op {
+        Op::Reshape { .. }
+        | Op::Transpose { .. }
+        | Op::Slice(_)
+        | Op::Reverse { .. }
+        | Op::Concatenate { .. } => true,
+        Op::Pool(pool) => pool.kind == PoolKind::Max,
+        Op::Resize(resize) => !resize.interpolation.blends(),
+        _ => false,
+    }
+}
+
+/// Whether a scale is known to keep order, and to take no 16-bit integer out of f32's normal range.
+fn is_ordinary(scale: Term) -> bool {
+    scale.is_known_to(|scale| (1e-30..1e30).contains(&scale))
+}
+
+/// Quantizes as early as that gives the same integers, so that pooling and joining work on them.
+struct Quantizer<'g> {
+    scale: Term<'g>,
+    zero_point: Term<'g>,
+    done: HashMap<usize, Term<'g>>,
+}
+
+impl<'g> Quantizer<'g> {
+    fn quantize(&mut self, x: Term<'g>, depth: usize) -> Result<Term<'g>> {
+        if let Some(&done) = self.done.get(&x.index) {
+            return Ok(done);
+        }
+        let is_uniform = self.scale.rank() == 0 && self.zero_point.rank() == 0 && is_ordinary(self.scale);
+        let result = match (x.dequantized_from(), x.definition().filter(|_| is_uniform && depth > 0)) {
+            (Some(from), _) if is_uniform && x.element() == F32 && self.undoes(from) => from.stored,
+            // The sums of an integer product meet one factor, into which all three scales are folded.
+            (Some(sums), _) if sums.stored.element() == I32 => {
+                self.round(sums.centered()?.times(sums.scale.over(self.scale)?)?)?
+            }
+            (_, Some((Op::Pad(pad), operands))) if self.zero_point.is_constant() => {
+                let value = self.quantize(x.graph.scalar(x.element(), pad.value), 0)?.value()?.get(0);
+                self.quantize(operands[0], depth - 1)?.pad(Pad { value, ..pad })?
+            }
+            (_, Some((op, operands))) if picks_elements(&op) => {
+                let operands: Vec<_> =
+                    operands.into_iter().map(|x| self.quantize(x, depth - 1)).try_collect()?;
+                x.graph.op(op, &operands)?
+            }
+            _ => self.round(x.cast(F32)?.over(self.scale)?)?,
+        };
+        self.done.insert(x.index, result);
+        Ok(result)
+    }
+
+    fn undoes(&self, from: Quantized) -> bool {
+        let same = |own: Term, other: Term| matches!((own.value(), other.value()), (Ok(a), Ok(b)) if a == b);
+        same(self.scale, from.scale) && same(self.zero_point, from.zero_point)
+    }
+
+    /// Rounds, adds the zero point and saturates. Adding first would move ties.
+    fn round(&self, mut steps: Term<'g>) -> Result<Term<'g>> {
+        if !self.zero_point.is_zero() {
+            steps = steps.apply(ScalarOp::Round(Rounding::Even))?.plus(self.zero_point.cast(F32)?)?;
+        }
+        steps.apply(ScalarOp::Convert(Conversion::rounding(self.zero_point.element(), Rounding::Even)))
+    }
+}
