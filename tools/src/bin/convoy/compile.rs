@@ -1,0 +1,141 @@
+//! The `compile` command, and the flags of every command that compiles.
+
+use crate::program::{self, Reading};
+use anyhow::{Context as _, Result, bail};
+use clap::{CommandFactory, ValueEnum, error::ErrorKind};
+use convoy_bundle::{Bundle, Target};
+use convoy_compiler::{Candidates, Form, Machine, Options, Route};
+use convoy_ir::Context;
+use convoy_rt::files::Array;
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Backend {
+    /// The interpreter, which defines what a program means
+    Interp,
+    /// Generated kernels for the CPU
+    Cpu,
+    /// cuDNN for every convolution that it can compute
+    Cudnn,
+    /// Generated GPU kernels, with no cuDNN
+    Nvptx,
+    /// Candidates of both kinds for a GPU; when running without a GPU, the CPU
+    Auto,
+}
+
+/// The flags that say how a program is compiled.
+#[derive(clap::Args)]
+pub struct Compiling {
+    #[command(flatten)]
+    pub reading: Reading,
+    /// What computes the convolutions
+    #[arg(long, default_value = "auto")]
+    pub backend: Backend,
+    /// The processor: sm_90a, sm_80 or host [default: the GPU present, else sm_90a]
+    #[arg(long)]
+    target: Option<Target>,
+    /// How many generated kernels each convolution gets to choose from [default: 3 for a GPU, 1 for the CPU]
+    #[arg(long, value_name = "N|all")]
+    candidates: Option<Candidates>,
+    /// Leave calls of cuDNN only even padding
+    #[arg(long)]
+    symmetric_padding: bool,
+    /// Let f32 convolutions round their operands to TF32
+    #[arg(long)]
+    allow_tf32: bool,
+    /// Let results differ from run to run
+    #[arg(long)]
+    allow_nondeterministic: bool,
+}
+
+/// Ends the process as clap does for wrong usage.
+pub fn wrong_usage(message: impl std::fmt::Display) -> ! {
+    crate::Arguments::command().error(ErrorKind::ArgumentConflict, message).exit()
+}
+
+impl Compiling {
+    /// The compiler's options. Code that `runs_here` goes to the CPU under `auto` if there is no GPU.
+    pub fn options(&self, runs_here: bool) -> Options {
+        let backend = match self.backend {
+            Backend::Interp => {
+                wrong_usage("the interpreter compiles nothing: only 'run' takes --backend interp")
+            }
+            Backend::Cpu => Route::Cpu,
+            Backend::Cudnn => Route::Cudnn,
+            Backend::Nvptx => Route::Nvptx,
+            Backend::Auto => Route::Auto,
+        };
+        let target = self.target.unwrap_or_else(|| match backend {
+            Route::Cpu => Target::Host,
+            Route::Auto if runs_here => convoy_runtime::gpu_target().unwrap_or(Target::Host),
+            _ => convoy_runtime::gpu_target().unwrap_or(Target::Sm90a),
+        });
+        let Self { candidates, symmetric_padding, allow_tf32, allow_nondeterministic, .. } = *self;
+        let machine = Machine { target, allow_tf32, allow_nondeterministic };
+        let options = Options { backend, machine, candidates, symmetric_padding };
+        options.validate().map_or_else(|error| wrong_usage(error), |()| options)
+    }
+
+    /// Reads a bundle, or compiles a program to run here.
+    pub fn open(&self, context: Context, path: &Path, arrays: &[Array]) -> Result<Bundle> {
+        let source = program::read(path)?;
+        if program::is_bundle(&source) {
+            return Bundle::from_bytes(&source.bytes).context(source.name);
+        }
+        convoy_compiler::compile(&mut self.reading.import(context, &source, arrays)?, &self.options(true))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Emit {
+    /// The exec dialect, with the kernels' ops
+    Mlir,
+    /// The kernels as optimized LLVM IR
+    Llvm,
+    /// The kernels as PTX, one module after the other
+    Ptx,
+    /// The kernels as assembly for the target
+    Asm,
+    /// A bundle for convoy-rt
+    Bundle,
+}
+
+#[derive(clap::Args)]
+pub struct CompileArgs {
+    /// The program
+    program: PathBuf,
+    #[command(flatten)]
+    compiling: Compiling,
+    /// What to write
+    #[arg(long, default_value = "bundle")]
+    emit: Emit,
+    /// Where to write it [default: standard output, and for a bundle the program's name with .convoy]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl CompileArgs {
+    pub fn run(&self, context: Context) -> Result<()> {
+        let (options, output) = (self.compiling.options(false), self.output.as_deref());
+        if self.emit == Emit::Ptx && !options.machine.is_gpu() {
+            wrong_usage("there is no PTX for the host: --emit asm gives its assembly");
+        }
+        let mut module = self.compiling.reading.import(context, &program::read(&self.program)?, &[])?;
+        convoy_compiler::lower(&mut module, &options)?;
+        let form = match self.emit {
+            Emit::Mlir => return program::write(&module, output, false),
+            Emit::Bundle => return convoy_compiler::write_bundle(&module)?.write(self.bundle_path()?),
+            Emit::Llvm => Form::Llvm,
+            Emit::Ptx | Emit::Asm => Form::Assembly,
+        };
+        program::write_text(&convoy_compiler::kernel_text(&module, form)?, output)
+    }
+
+    fn bundle_path(&self) -> Result<PathBuf> {
+        match (&self.output, self.program.file_name().filter(|&name| name != "-")) {
+            (Some(path), _) if path != Path::new("-") => Ok(path.clone()),
+            (None, Some(name)) => Ok(Path::new(name).with_extension("convoy")),
+            _ => bail!("a bundle is not text: name its file with -o"),
+        }
+    }
+}

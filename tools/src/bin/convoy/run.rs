@@ -1,0 +1,60 @@
+//! The `run` command.
+
+use crate::compile::{Backend, Compiling};
+use crate::program;
+use anyhow::{Context as _, Result, ensure};
+use convoy_bundle::Bundle;
+use convoy_ir::{Context, Module, interpreter};
+use convoy_rt::Ran;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct RunArgs {
+    /// The program, or a bundle
+    program: PathBuf,
+    #[command(flatten)]
+    compiling: Compiling,
+    #[command(flatten)]
+    running: convoy_rt::RunArgs,
+    /// Compare the results with the interpreter's, and print the error
+    #[arg(long)]
+    check: bool,
+}
+
+impl RunArgs {
+    pub fn run(&self, context: Context) -> Result<()> {
+        let (source, interprets) = (program::read(&self.program)?, self.compiling.backend == Backend::Interp);
+        if program::is_bundle(&source) && !self.check && !interprets {
+            return self.running.run(&Bundle::from_bytes(&source.bytes).context(source.name)?).map(drop);
+        }
+        let import = || self.compiling.reading.import(context, &source, self.running.tensors.arrays()?);
+        let ran = if interprets {
+            self.interpret(&import()?)?
+        } else {
+            self.running.run(&convoy_compiler::compile(&mut import()?, &self.compiling.options(true))?)?
+        };
+        // The reference is the program as it was written, so that the passes are checked too.
+        if self.check { check(&import()?, &ran) } else { Ok(()) }
+    }
+
+    fn interpret(&self, module: &Module) -> Result<Ran> {
+        let (entry, tensors) = (module.entry()?, &self.running.tensors);
+        let inputs = tensors.read_inputs(&entry.inputs()?)?;
+        let outputs = interpreter::run(entry, &inputs)?;
+        tensors.write_outputs(&entry.outputs()?, &outputs)?;
+        Ok(Ran { inputs, outputs, leeway: Default::default() })
+    }
+}
+
+fn check(module: &Module, ran: &Ran) -> Result<()> {
+    let expected = interpreter::expect(module.entry()?, &ran.inputs, ran.leeway)?;
+    let mut wrong = 0;
+    for (index, (expected, actual)) in expected.iter().zip(&ran.outputs).enumerate() {
+        let report = expected.compare(actual)?;
+        eprintln!("check of result {index}: {report}");
+        wrong += usize::from(!report.matches());
+    }
+    ensure!(wrong == 0, "{wrong} of {} results differ from the interpreter's", expected.len());
+    Ok(())
+}
