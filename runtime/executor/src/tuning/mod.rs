@@ -144,3 +144,6 @@ impl Report {
             .then(|| format!("no candidate can run: {causes}"))
     }
 }
+
+#[cfg(test)]
+mod tests;

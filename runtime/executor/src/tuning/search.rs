@@ -102,7 +102,10 @@ impl<B: Builder> Search<'_, B> {
             }
             if rig.as_mut().is_some_and(|rig| !rig.is_healthy()) {
                 let detail = entry.outcome.detail.as_deref().unwrap_or_default();
-                bail!("candidate {} left the GPU unusable, and is recorded as wrong: {detail}", entry.name);
+                bail!(
+                    "candidate {} is wrong, and left the GPU unusable for this process: {detail}",
+                    entry.name
+                );
             }
         }
         Ok(self.report(slots, cudnn, stale))

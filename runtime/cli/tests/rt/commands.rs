@@ -1,0 +1,66 @@
+//! `run` and `bench`.
+
+use crate::fixture::*;
+use serde_json::Value;
+
+#[test]
+fn run_prints_results_that_have_no_file() {
+    let folder = Folder::of(&["fast"]);
+    let finished = folder.expect(0, "run a.convoy --inputs x.npy");
+    assert_eq!(finished.stdout, "result \"y\": float32[64] = [-1, -2, -3, -4, -5, -6, -7, -8, …]\n");
+    assert_eq!(finished.stderr, "");
+    let seeded = folder.expect(0, "run a.convoy").stdout;
+    assert_eq!(folder.expect(0, "run a.convoy a.convoy").stdout, seeded.repeat(2));
+}
+
+#[test]
+fn a_candidate_that_cannot_load_is_passed_over() {
+    let folder = Folder::of(&["absent", "fast"]);
+    assert_eq!(folder.taken(""), "fast untuned");
+    let note = "note: passed over candidate absent: cannot find kernel \"absent\"\n";
+    assert_eq!(folder.expect(0, "run a.convoy").stderr, note);
+}
+
+#[test]
+fn failures_are_one_line_and_leave_no_results() {
+    let folder = Folder::of(&["absent"]);
+    let lines = ["a.convoy", "b.convoy", "x.npy", "a.convoy --inputs a.convoy", "a.convoy --db none"];
+    let errors = lines.map(|line| folder.expect(1, &format!("run {line} --outputs y.npz")).stderr);
+    assert!(!folder.path("y.npz").exists());
+    insta::assert_snapshot!(errors.concat());
+    folder.expect(2, "run a.convoy a.convoy --outputs y.npz");
+    folder.expect(2, "run");
+}
+
+#[test]
+fn bench_gives_a_line_for_each_bundle_that_runs() {
+    let folder = Folder::of(&["slow"]);
+    bundle(convoy_bundle::Target::Host, &["fast"]).write(folder.path("b.convoy")).unwrap();
+    let finished = folder.expect(1, "bench a.convoy none.convoy b.convoy --json");
+    assert!(finished.stderr.ends_with("error: 1 of 3 failed\n"));
+    let [slow, fast] = &finished.lines()[..] else { panic!("{finished:?}") };
+    let time = |line: &Value| line["median_us"].as_f64().unwrap();
+    assert!(time(slow) >= 40e3 && time(fast) < time(slow), "{finished:?}");
+    assert_eq!((&fast["launches"], &fast["choices"][1]["name"]), (&5.into(), &"fast".into()));
+}
+
+#[test]
+fn a_profile_finds_the_slow_step() {
+    let folder = Folder::of(&["fast", "slow"]);
+    let lines = folder.expect(0, "bench a.convoy --pin 1:slow --profile --json --trace t.json").lines();
+    let times: Vec<_> = (0..3).map(|step| lines[0]["steps"][step]["median_us"].as_f64().unwrap()).collect();
+    assert!(times[1] >= 20e3 && times[0] < times[1] && times[2] < times[1], "{times:?}");
+    let trace: Value = serde_json::from_slice(&std::fs::read(folder.path("t.json")).unwrap()).unwrap();
+    let slice = &trace["traceEvents"][2];
+    assert_eq!(
+        (&slice["name"], &slice["ph"], slice["dur"].as_f64()),
+        (&"slow".into(), &"X".into(), Some(times[1]))
+    );
+}
+
+#[test]
+fn help() {
+    let folder = Folder::of(&["fast"]);
+    let pages = ["-h", "run -h", "tune -h", "bench -h"].map(|line| folder.expect(0, line).stdout);
+    insta::assert_snapshot!(pages.join("\n"));
+}

@@ -1,0 +1,68 @@
+//! The CUDA executor, against the stand-in for the driver in `driver.c`. No GPU is involved.
+
+use crate::fixture::*;
+use convoy_bundle::{Call, Place, Step, Target};
+use convoy_semantics::Op;
+use std::sync::LazyLock;
+
+static DRIVER: LazyLock<Vec<u8>> = LazyLock::new(|| compile("driver.c"));
+
+fn on_stand_in(bundle: &convoy_bundle::Bundle, capability: &str) -> Folder {
+    let mut folder = Folder::with(bundle);
+    std::fs::write(folder.path("libcuda.so"), &*DRIVER).unwrap();
+    folder.environment = vec![
+        ("LD_LIBRARY_PATH", folder.path("")),
+        ("CAPABILITY", capability.into()),
+        ("CONVOY_CUDNN", "./no-cudnn.so".into()),
+    ];
+    folder
+}
+
+#[test]
+fn a_bundle_runs_only_on_its_gpu() {
+    let hopper = bundle(Target::Sm90a, &["fast"]);
+    assert_eq!(on_stand_in(&hopper, "90").taken(""), "fast untuned");
+    assert_eq!(
+        on_stand_in(&hopper, "86").expect(1, "run a.convoy").stderr,
+        "error: a.convoy: the bundle is for sm_90a, but this Stand-in has compute capability 8.6: \
+         compile with --target sm_80\n"
+    );
+}
+
+#[test]
+fn no_gpu_is_one_line() {
+    let mut folder = Folder::with(&bundle(Target::Sm80, &["fast"]));
+    folder.environment.push(("CUDA_VISIBLE_DEVICES", "".into()));
+    let error = folder.expect(1, "run a.convoy").stderr;
+    let is_explained =
+        error.contains("no NVIDIA driver is installed") || error.contains("no GPU can be used");
+    assert!(is_explained && error.lines().count() == 1, "{error}");
+}
+
+#[test]
+fn without_cudnn_the_next_candidate_runs() {
+    let mut bundle = bundle(Target::Sm90a, &["cudnn", "fast"]);
+    let (operands, result) = (vec![at(Place::Input(0))], at(Place::Output(0)));
+    let call = Step::Cudnn(Call { op: Op::Softmax { dim: 0, log: false }, operands, result });
+    choices(&mut bundle).for_each(|choice| choice.candidates[0].body.steps = vec![call.clone()]);
+    let folder = on_stand_in(&bundle, "90");
+    assert_eq!(folder.taken(""), "fast untuned");
+    assert_eq!(folder.taken("--tune"), "fast tuned");
+    let error = folder.expect(1, "run a.convoy --pin cudnn").stderr;
+    assert!(error.contains("cannot load CONVOY_CUDNN's library") && error.lines().count() == 1, "{error}");
+}
+
+#[test]
+fn bench_replays_a_graph_over_sets_that_exceed_the_cache() {
+    let folder = on_stand_in(&bundle(Target::Sm90a, &["fast"]), "90");
+    let line = &folder.expect(0, "bench a.convoy --json").lines()[0];
+    assert_eq!((&line["buffer_sets"], &line["runs_per_round"]), (&5.into(), &15.into()));
+    insta::assert_snapshot!(folder.expect(0, "bench a.convoy --profile").stdout);
+}
+
+#[test]
+fn the_tuner_checks_and_times_through_the_driver() {
+    let folder = on_stand_in(&bundle(Target::Sm90a, &["wrong", "overrun", "absent", "fast"]), "90");
+    insta::assert_snapshot!(folder.expect(1, "tune a.convoy").stdout);
+    assert_eq!(folder.taken(""), "fast tuned");
+}

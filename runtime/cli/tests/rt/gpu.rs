@@ -1,0 +1,51 @@
+//! The CUDA executor on a real GPU.
+
+use crate::fixture::*;
+use convoy_bundle::{Bundle, Target};
+use convoy_runtime::driver::{Device, DeviceMemory, Stream};
+use convoy_runtime::tuning::{self, Database, Options, Verdict};
+use convoy_runtime::{LoadOptions, Program};
+
+fn on_gpu(kernels: &[&str]) -> Bundle {
+    bundle_of(include_bytes!("kernels.ptx"), Target::Sm80, kernels)
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+#[allow(unsafe_code)]
+fn graphs_follow_their_inputs_and_addresses() -> anyhow::Result<()> {
+    let mut executor = Program::load(&on_gpu(&["fast"]), &LoadOptions::default())?.executor()?;
+    let device = Device::open()?;
+    let (mut stream, mut kept) = (Stream::new(device)?, Vec::new());
+    for step in (1..12).map(f64::from) {
+        assert_eq!(executor.run(&[ramp(step)])?, [ramp(-step)]);
+
+        let (mut from, to) = (DeviceMemory::new(device, 256)?, DeviceMemory::new(device, 256)?);
+        from.write(0, ramp(-step).bytes())?;
+        // SAFETY: the buffers are of the ports' size, and outlive the work.
+        unsafe { executor.launch(&[from.address()], &[to.address()], stream.bind()?.cast())? };
+        stream.finish()?;
+        let mut found = [0; 256];
+        to.read(0, &mut found)?;
+        assert_eq!(found, ramp(step).bytes()[..]);
+        kept.push((from, to));
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_bundle_is_tuned_timed_and_profiled() -> anyhow::Result<()> {
+    let (bundle, mut database) = (on_gpu(&["lazy", "fast"]), Database::default());
+    let report = tuning::problems(&bundle)?[0].tune(&mut database, &Options::default(), &|_, _| {})?;
+    let verdicts: Vec<_> = report.candidates.iter().map(|entry| entry.outcome.verdict).collect();
+    assert_eq!(verdicts, [Verdict::Wrong, Verdict::Right]);
+
+    let program =
+        Program::load(&bundle, &LoadOptions { database: Some(&database), ..LoadOptions::default() })?;
+    assert_eq!(program.executor()?.run(&[ramp(1.0)])?, [ramp(-1.0)]);
+    assert!(program.bench(&[ramp(1.0)])?.median_us > 0.0);
+    let steps = program.profile(&[ramp(1.0)])?;
+    assert!(steps.len() == 3 && steps.iter().all(|step| step.median_us > 0.0), "{steps:?}");
+    Ok(())
+}

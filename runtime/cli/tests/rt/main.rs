@@ -1,0 +1,9 @@
+//! `convoy-rt` and the libraries under it, on bundles of small kernels written in C.
+
+mod commands;
+mod driver;
+mod files;
+mod fixture;
+mod gpu;
+mod library;
+mod tuning;
