@@ -3,32 +3,32 @@
 use super::{Results, Table, one};
 use crate::onnx::operand::{Dtype, Operand};
 use crate::onnx::{graph::Term, node::Node};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use convoy_semantics::{Binary, ElementType, Predicate};
 
 pub(super) const OPS: Table = &[
-    ("Add", |node| binary(node, Binary::Add)),
-    ("And", |node| binary(node, Binary::And)),
+    ("Add", |node| pair(node, Binary::Add)),
+    ("And", |node| pair(node, Binary::And)),
     ("Cast", |node| cast(node, Dtype::from_code(node.int("to")?.context("it has no attribute 'to'")?)?)),
     ("CastLike", |node| cast(node, node.input(1)?.dtype())),
-    ("Div", |node| binary(node, Binary::Div)),
+    ("Div", |node| pair(node, Binary::Div)),
     ("Equal", |node| compare(node, Predicate::Eq)),
     ("Greater", |node| compare(node, Predicate::Gt)),
     ("GreaterOrEqual", |node| compare(node, Predicate::Ge)),
     ("Less", |node| compare(node, Predicate::Lt)),
     ("LessOrEqual", |node| compare(node, Predicate::Le)),
-    ("Max", |node| binary(node, Binary::Max)),
+    ("Max", |node| fold(node, Binary::Max)),
     ("Mean", |node| one(combined(node, Binary::Add)?.numbers()?.over(node.proto.input.len() as f64)?)),
-    ("Min", |node| binary(node, Binary::Min)),
+    ("Min", |node| fold(node, Binary::Min)),
     ("Mod", modulo),
-    ("Mul", |node| binary(node, Binary::Mul)),
+    ("Mul", |node| pair(node, Binary::Mul)),
     ("Not", |node| one(node.input(0)?.numbers()?.compare(Predicate::Eq, 0.0)?)),
-    ("Or", |node| binary(node, Binary::Or)),
+    ("Or", |node| pair(node, Binary::Or)),
     ("Pow", power),
-    ("Sub", |node| binary(node, Binary::Sub)),
-    ("Sum", |node| binary(node, Binary::Add)),
+    ("Sub", |node| pair(node, Binary::Sub)),
+    ("Sum", |node| fold(node, Binary::Add)),
     ("Where", select),
-    ("Xor", |node| binary(node, Binary::Xor)),
+    ("Xor", |node| pair(node, Binary::Xor)),
 ];
 
 /// The numbers of an input that is combined with the first. Before opset 7, an attribute said how the two align.
@@ -49,8 +49,14 @@ fn combined<'g>(node: &Node<'g>, op: Binary) -> Result<Operand<'g>> {
     Operand::from_numbers(total, inputs[0].dtype())
 }
 
-fn binary<'g>(node: &Node<'g>, op: Binary) -> Results<'g> {
+fn fold<'g>(node: &Node<'g>, op: Binary) -> Results<'g> {
     one(combined(node, op)?)
+}
+
+fn pair<'g>(node: &Node<'g>, op: Binary) -> Results<'g> {
+    node.input(1)?;
+    ensure!(node.optional(2).is_none(), "it takes only two inputs");
+    fold(node, op)
 }
 
 fn compare<'g>(node: &Node<'g>, predicate: Predicate) -> Results<'g> {
