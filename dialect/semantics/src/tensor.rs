@@ -162,6 +162,11 @@ impl Tensor {
         (0..self.ty.count()).map(|index| self.get(index))
     }
 
+    /// The greatest magnitude among the finite elements, or 0 if there are none.
+    pub fn greatest_finite_magnitude(&self) -> f64 {
+        self.values().map(|value| value.as_f64().abs()).filter(|size| size.is_finite()).fold(0.0, f64::max)
+    }
+
     /// The one value of a tensor whose elements are all the same.
     pub fn as_splat(&self) -> Option<Scalar> {
         let first = self.values().next()?;

@@ -1,8 +1,18 @@
 //! Rewrites of tensor-level IR: one pass in each module, tested by the file of the same name in
 //! `lit-tests/passes/`.
 
+mod assign_layout;
+mod fold_constants;
+mod fuse_clamp_convert;
+mod fuse_elementwise;
+mod fuse_epilogue;
+mod fusion;
+mod lower_precision;
+mod missed;
 mod pad_channels;
 mod recipe;
+mod rewrite;
+mod simplify;
 mod split_padding;
 mod to_cudnn;
 
@@ -10,14 +20,22 @@ pub use to_cudnn::{CudnnCandidate, cudnn_candidates};
 
 use convoy_ir::Declaration;
 
+/// The passes that every backend starts with, in order, as in `--pass-pipeline`.
+pub const OPTIMIZE: &str = "conv-simplify,conv-assign-layout,conv-fuse-clamp-convert,conv-fuse-epilogue,\
+                            conv-fuse-elementwise,conv-fold-constants";
+
 /// Every pass in this crate.
 pub fn declarations() -> Vec<Declaration> {
     vec![
+        Declaration::pass::<simplify::Simplify>(),
+        Declaration::pass::<lower_precision::LowerPrecision>(),
+        Declaration::pass::<assign_layout::AssignLayout>(),
+        Declaration::pass::<fuse_clamp_convert::FuseClampConvert>(),
+        Declaration::pass::<fuse_epilogue::FuseEpilogue>(),
+        Declaration::pass::<fuse_elementwise::FuseElementwise>(),
+        Declaration::pass::<fold_constants::FoldConstants>(),
         Declaration::pass::<split_padding::SplitPadding>(),
         Declaration::pass::<pad_channels::PadChannels>(),
         Declaration::pass::<to_cudnn::ConvertToCudnn>(),
     ]
 }
-
-/// The passes that every route starts with.
-pub const OPTIMIZE: &str = "cse";

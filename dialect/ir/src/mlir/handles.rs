@@ -250,11 +250,21 @@ impl<'c> Value<'c> {
 
     /// The op behind each of its uses, so an op that uses it twice is there twice.
     pub fn users(self) -> Vec<Operation<'c>> {
+        self.each_user().collect()
+    }
+
+    // Lazy, so that a question about a value with thousands of uses can end early.
+    fn each_user(self) -> impl Iterator<Item = Operation<'c>> {
         let present = |operand: MlirOpOperand| (!operand.ptr.is_null()).then_some(operand);
-        let uses = successors(present(unsafe { mlirValueGetFirstUse(self.raw) }), |&operand| {
+        let uses = successors(present(unsafe { mlirValueGetFirstUse(self.raw) }), move |&operand| {
             present(unsafe { mlirOpOperandGetNextUse(operand) })
         });
-        uses.map(|operand| Operation::from_raw(unsafe { mlirOpOperandGetOwner(operand) })).collect()
+        uses.map(|operand| Operation::from_raw(unsafe { mlirOpOperandGetOwner(operand) }))
+    }
+
+    /// Whether every op that uses it passes a test.
+    pub fn all_users(self, test: impl FnMut(Operation<'c>) -> bool) -> bool {
+        self.each_user().all(test)
     }
 
     /// Whether anything uses it.
@@ -264,7 +274,7 @@ impl<'c> Value<'c> {
 
     /// The one op that uses it, however often.
     pub fn only_user(self) -> Option<Operation<'c>> {
-        itertools::Itertools::all_equal_value(&mut self.users().into_iter()).ok()
+        itertools::Itertools::all_equal_value(&mut self.each_user()).ok()
     }
 
     /// Makes every use of it a use of `other`.

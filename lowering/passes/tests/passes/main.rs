@@ -1,7 +1,14 @@
 //! Seeded property tests: the interpreter gives the same values before and after each pass.
 
+mod assign_layout;
+mod fold_constants;
+mod fusion;
+mod lower_precision;
+mod optimize;
 mod pad_channels;
+mod programs;
 mod round_trip;
+mod simplify;
 mod split_padding;
 mod to_cudnn;
 
@@ -16,10 +23,7 @@ fn unfused<'c>(context: Context<'c>, op: impl Into<Op>, operands: &[TensorType])
 /// Runs the pipeline, and asserts that the results for random inputs stay the same, bit for bit.
 #[track_caller]
 fn assert_exact(module: &mut Module, pipeline: &str, random: &mut Random) {
-    static REGISTER: std::sync::Once = std::sync::Once::new();
-    REGISTER
-        .call_once(|| convoy_passes::declarations().into_iter().for_each(convoy_ir::Declaration::register));
-
+    register();
     let inputs: Vec<_> =
         module.entry().unwrap().inputs().unwrap().iter().map(|port| random.tensor(&port.ty)).collect();
     let results = |module: &Module| interpreter::run(module.entry().unwrap(), &inputs).unwrap();
@@ -50,4 +54,10 @@ fn any_direction(random: &mut Random) -> Convolution {
 /// The `conv` convolutions at the top of a program.
 fn convolutions(module: &Module) -> Vec<Convolution> {
     module.entry().unwrap().body().operations().iter().filter_map(|op| op.convolution()).collect()
+}
+
+fn register() {
+    static REGISTER: std::sync::Once = std::sync::Once::new();
+    REGISTER
+        .call_once(|| convoy_passes::declarations().into_iter().for_each(convoy_ir::Declaration::register));
 }
