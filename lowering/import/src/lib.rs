@@ -1,7 +1,10 @@
 //! Readers that turn users' programs into the `conv` dialect.
 
+mod compose;
 pub mod driver;
 pub mod onnx;
+mod scan;
+mod stablehlo;
 mod text;
 mod unsupported;
 

@@ -1,9 +1,93 @@
 //! MLIR, as text or bytecode.
 
-use crate::Source;
-use anyhow::Result;
+use crate::scan::{File, Token};
+use crate::{Source, stablehlo};
+use anyhow::{Context as _, Result, bail};
 use convoy_ir::{Context, Module};
+use itertools::Itertools;
+use std::borrow::Cow;
+
+/// The deepest nesting of brackets. Parsers recurse on them, and their stack is finite.
+const DEEPEST: usize = 200;
 
 pub(crate) fn import<'c>(context: Context<'c>, source: &Source) -> Result<Module<'c>> {
-    Module::parse(context, &source.bytes, &source.name)
+    if source.bytes.starts_with(b"ML\xefR") {
+        let module = bytecode(context, source)?;
+        name_arguments(&module, None);
+        return Ok(module);
+    }
+    let text = decode(&source.bytes)
+        .with_context(|| format!("{} is not MLIR text, MLIR bytecode or an ONNX model", source.name))?;
+    let file = File::new(&source.name, &text);
+    if is_stablehlo(&file)? {
+        return stablehlo::import(context, &file);
+    }
+    let module = Module::parse(context, file.text, file.name)?;
+    name_arguments(&module, Some(&file));
+    Ok(module)
+}
+
+fn bytecode<'c>(context: Context<'c>, source: &Source) -> Result<Module<'c>> {
+    Module::parse(context, &source.bytes, &source.name).or_else(|error| {
+        if ["'stablehlo'", "'vhlo'", "'chlo'"].iter().any(|dialect| error.to_string().contains(dialect)) {
+            bail!("{} is StableHLO bytecode; save it as text instead, as JAX's as_text() does", source.name);
+        }
+        Err(error)
+    })
+}
+
+/// The text of a file in UTF-8, or in UTF-16 with a byte-order mark, as PowerShell's `>` writes it.
+fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units = rest.as_chunks().0.iter().map(|&pair| unit(pair));
+        char::decode_utf16(units).collect::<Result<String, _>>().ok().map(Cow::Owned)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes)?,
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest),
+    };
+    (!text.contains('\0')).then_some(text)
+}
+
+/// Whether the text has an op that only our own reader takes. It also refuses text that is nested too deeply.
+fn is_stablehlo(file: &File) -> Result<bool> {
+    let (mut cursor, mut depth, mut found) = (file.cursor(), 0usize, false);
+    loop {
+        let at = cursor.offset();
+        match cursor.token()? {
+            Some(Token::Open(_)) if depth == DEEPEST => {
+                return Err(file.error(at, format_args!("brackets are nested more than {DEEPEST} deep")));
+            }
+            Some(Token::Open(_)) => depth += 1,
+            Some(Token::Close(_)) => depth = depth.saturating_sub(1),
+            // Attributes have such names too, and outlive a conversion to other dialects.
+            Some(Token::Word(name)) if stablehlo::owns(name) => {
+                found |= !["=", ",", "}"].iter().any(|after| cursor.sees(after));
+            }
+            Some(Token::Text(name)) if stablehlo::owns(name) => {
+                found |= cursor.sees("(%") || cursor.sees("()")
+            }
+            Some(_) => {}
+            None => return Ok(found),
+        }
+    }
+}
+
+/// Gives each argument of the entry that has no `conv.name` the name in its location, or else its SSA name.
+fn name_arguments(module: &Module, file: Option<&File>) {
+    let Ok(entry) = module.entry() else { return };
+    let arguments = entry.body().arguments();
+    let (Ok(mut inputs), Ok(outputs)) = (entry.inputs(), entry.outputs()) else { return };
+    for (position, argument) in arguments.into_iter().enumerate() {
+        let location = argument.location();
+        let written = || Some(file?.cursor_at(&location.point()?)?.peek_word().strip_prefix('%')?.to_owned());
+        let is_free = |name: &String| !inputs.iter().filter_map(|port| port.name.as_ref()).contains(name);
+        let name = location.name().or_else(written).filter(is_free);
+        inputs[position].name = inputs[position].name.take().or(name);
+    }
+    // A function of buffers has been lowered, and its ports are settled.
+    if entry.body().arguments().iter().all(|argument| argument.ty().is_tensor()) {
+        entry.describe(&inputs, &outputs);
+    }
 }

@@ -1,0 +1,89 @@
+//! Shorthands for readers that spell one op as several.
+
+use convoy_ir::{Builder, Failure, Value};
+use convoy_semantics::{
+    Binary, ElementType, Op, Predicate, Scalar, ScalarOp, Slice, Tensor, TensorType, Unary, reference,
+};
+
+pub(crate) type Built<'c> = Result<Value<'c>, Failure<'c>>;
+
+pub(crate) trait Compose<'c>: Copy {
+    /// A constant of the type of `like`.
+    fn like(self, like: Value<'c>, value: impl Into<Scalar>) -> Value<'c>;
+
+    fn unary(self, op: Unary, value: Value<'c>) -> Built<'c>;
+
+    /// A binary op with a constant on the right.
+    fn with_constant(self, op: Binary, left: Value<'c>, right: impl Into<Scalar>) -> Built<'c>;
+
+    fn compare(self, predicate: Predicate, left: Value<'c>, right: Value<'c>) -> Built<'c>;
+
+    fn select(self, condition: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Built<'c>;
+
+    /// The tensor whose elements are their own positions along a dimension.
+    fn iota(self, element: ElementType, shape: &[usize], dim: usize) -> Built<'c>;
+
+    /// Every `stride`th position of a range along one dimension.
+    fn slice_along(
+        self,
+        value: Value<'c>,
+        dim: usize,
+        range: std::ops::Range<usize>,
+        stride: usize,
+    ) -> Built<'c>;
+
+    /// A concatenation of one part or more, without the empty ones.
+    fn join(self, dim: usize, parts: &[Value<'c>]) -> Built<'c>;
+}
+
+impl<'c> Compose<'c> for Builder<'c> {
+    fn like(self, like: Value<'c>, value: impl Into<Scalar>) -> Value<'c> {
+        self.splat(&like.tensor_type(), value)
+    }
+
+    fn unary(self, op: Unary, value: Value<'c>) -> Built<'c> {
+        self.op(ScalarOp::Unary(op), &[value])
+    }
+
+    fn with_constant(self, op: Binary, left: Value<'c>, right: impl Into<Scalar>) -> Built<'c> {
+        self.binary(op, left, self.like(left, right))
+    }
+
+    fn compare(self, predicate: Predicate, left: Value<'c>, right: Value<'c>) -> Built<'c> {
+        self.op(ScalarOp::Compare(predicate), &[left, right])
+    }
+
+    fn select(self, condition: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Built<'c> {
+        self.op(ScalarOp::Select, &[condition, then, otherwise])
+    }
+
+    fn iota(self, element: ElementType, shape: &[usize], dim: usize) -> Built<'c> {
+        let size = shape.get(dim).ok_or_else(|| {
+            self.failure(format_args!("there is no dimension {dim} in a tensor of rank {}", shape.len()))
+        })?;
+        let ty = TensorType::new(element, [*size]);
+        reference::ensure_memory(&ty).map_err(|error| self.failure(error))?;
+        self.broadcast(self.constant(&Tensor::from_fn(ty, |index| Scalar::Int(index as i64))), &[dim], shape)
+    }
+
+    fn slice_along(
+        self,
+        value: Value<'c>,
+        dim: usize,
+        range: std::ops::Range<usize>,
+        stride: usize,
+    ) -> Built<'c> {
+        let mut slice = Slice::all(&value.tensor_type().shape);
+        (slice.start[dim], slice.limit[dim], slice.stride[dim]) = (range.start, range.end, stride);
+        self.slice(value, slice)
+    }
+
+    fn join(self, dim: usize, parts: &[Value<'c>]) -> Built<'c> {
+        let filled: Vec<_> = parts.iter().copied().filter(|part| part.tensor_type().shape[dim] > 0).collect();
+        match filled[..] {
+            [] => Ok(parts[0]),
+            [only] => Ok(only),
+            _ => self.op(Op::Concatenate { dim }, &filled),
+        }
+    }
+}

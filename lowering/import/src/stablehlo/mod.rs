@@ -1,0 +1,44 @@
+//! StableHLO text, which stock MLIR cannot parse.
+//!
+//! [`syntax`] reads the pretty and the generic form into one tree. [`reader`] walks the entry function, inlines
+//! calls and control flow, and has [`ops`] build `conv` ops for the rest.
+
+mod known;
+mod ops;
+mod reader;
+mod syntax;
+
+use crate::scan::File;
+use anyhow::Result;
+use convoy_ir::{Context, Module};
+
+/// The dialects whose ops are read as StableHLO's.
+const PREFIXES: [&str; 3] = ["stablehlo.", "chlo.", "mhlo."];
+
+/// Whether an op of this name is for this reader.
+pub(crate) fn owns(name: &str) -> bool {
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+pub(crate) fn import<'c>(context: Context<'c>, file: &File) -> Result<Module<'c>> {
+    let mut module = reader::read(context, &syntax::parse(file)?)?;
+    module.rewrite(|ir| ir.erase_unused(ir.operations().flat_map(|op| op.results())));
+    module.verify().map(|()| module)
+}
+
+/// The error of a valid op that is not supported in this use. The reader notes it and goes on.
+#[derive(Debug)]
+struct Refusal(String);
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// Refuses an op. The words follow its name, as in `stablehlo.power on integers`.
+fn refuse<T>(how: impl std::fmt::Display) -> Result<T> {
+    Err(Refusal(how.to_string()).into())
+}

@@ -1,0 +1,321 @@
+//! Elementwise ops, where StableHLO's unsigned integers and booleans are spelled with signed operations.
+
+use super::Site;
+use crate::compose::Compose;
+use crate::stablehlo::reader::{Operand, Reader};
+use crate::stablehlo::refuse;
+use crate::stablehlo::syntax::Attribute;
+use anyhow::{Context, Result, bail, ensure};
+use convoy_ir::{Builder, Value};
+use convoy_semantics::ElementType::{self, BF16, F16, F32, F64, I1, I8, I16, I32, I64};
+use convoy_semantics::{Binary, Conversion, Overflow, Predicate, Rounding, ScalarOp, Unary};
+
+#[derive(Clone, Copy)]
+pub(in crate::stablehlo) enum Kind {
+    Unary(Unary),
+    Round(Rounding),
+    Binary(Binary),
+    /// A function of a float that takes several ops, which run in f32 at least.
+    Composed(for<'c> fn(Builder<'c>, Value<'c>) -> Result<Value<'c>>),
+    /// Whether a float, or its magnitude, is this predicate of this infinity.
+    Classify {
+        magnitude: bool,
+        predicate: Predicate,
+        infinity: f64,
+    },
+    Square,
+    Sign,
+    Not,
+    ShiftRightLogical,
+    Compare,
+    Select,
+    Clamp,
+    Convert,
+    Bitcast,
+    ReducePrecision,
+}
+
+pub(super) fn find(mnemonic: &str) -> Option<Kind> {
+    let classify = |magnitude, predicate, infinity| Kind::Classify { magnitude, predicate, infinity };
+    Some(match mnemonic {
+        "negate" => Kind::Unary(Unary::Neg),
+        "abs" => Kind::Unary(Unary::Abs),
+        "sqrt" => Kind::Unary(Unary::Sqrt),
+        "rsqrt" => Kind::Unary(Unary::Rsqrt),
+        "exponential" => Kind::Unary(Unary::Exp),
+        "exponential_minus_one" => Kind::Unary(Unary::Expm1),
+        "log" => Kind::Unary(Unary::Log),
+        "log_plus_one" => Kind::Unary(Unary::Log1p),
+        "tanh" => Kind::Unary(Unary::Tanh),
+        "erf" => Kind::Unary(Unary::Erf),
+        "erfc" => Kind::Unary(Unary::Erfc),
+        "round_nearest_even" => Kind::Round(Rounding::Even),
+        "round_nearest_afz" => Kind::Round(Rounding::Away),
+        "floor" => Kind::Round(Rounding::Down),
+        "ceil" => Kind::Round(Rounding::Up),
+        "add" => Kind::Binary(Binary::Add),
+        "subtract" => Kind::Binary(Binary::Sub),
+        "multiply" => Kind::Binary(Binary::Mul),
+        "divide" => Kind::Binary(Binary::Div),
+        "remainder" => Kind::Binary(Binary::Rem),
+        "maximum" => Kind::Binary(Binary::Max),
+        "minimum" => Kind::Binary(Binary::Min),
+        "power" => Kind::Binary(Binary::Pow),
+        "and" => Kind::Binary(Binary::And),
+        "or" => Kind::Binary(Binary::Or),
+        "xor" => Kind::Binary(Binary::Xor),
+        "shift_left" => Kind::Binary(Binary::ShiftLeft),
+        "shift_right_arithmetic" => Kind::Binary(Binary::ShiftRight),
+        "logistic" => Kind::Composed(logistic),
+        "cbrt" => Kind::Composed(cube_root),
+        "sinh" => Kind::Composed(|builder, x| half_of_both_signs(builder, x, Unary::Expm1, Binary::Sub)),
+        "cosh" => Kind::Composed(|builder, x| half_of_both_signs(builder, x, Unary::Exp, Binary::Add)),
+        "is_finite" => classify(true, Predicate::Lt, f64::INFINITY),
+        "is_inf" => classify(true, Predicate::Eq, f64::INFINITY),
+        "is_pos_inf" => classify(false, Predicate::Eq, f64::INFINITY),
+        "is_neg_inf" => classify(false, Predicate::Eq, f64::NEG_INFINITY),
+        "square" => Kind::Square,
+        "sign" => Kind::Sign,
+        "not" => Kind::Not,
+        "shift_right_logical" => Kind::ShiftRightLogical,
+        "compare" => Kind::Compare,
+        "select" => Kind::Select,
+        "clamp" => Kind::Clamp,
+        "convert" => Kind::Convert,
+        "bitcast_convert" => Kind::Bitcast,
+        "reduce_precision" => Kind::ReducePrecision,
+        _ => return None,
+    })
+}
+
+pub(super) fn lower<'c>(
+    kind: Kind,
+    reader: &mut Reader<'_, 'c>,
+    site: &Site<'_, '_, 'c>,
+) -> Result<Value<'c>> {
+    let (builder, result) = (site.builder, site.result()?);
+    match kind {
+        Kind::Binary(op) => {
+            let [left, right] = site.values()?;
+            binary(builder, op, left, right, result.unsigned)
+        }
+        Kind::ShiftRightLogical => {
+            // After a first step and a mask the value is not negative, so the other steps shift in zeros.
+            let [x, amount] = site.values()?;
+            let halved = builder.with_constant(Binary::ShiftRight, x, 1)?;
+            let halved = builder.with_constant(Binary::And, halved, result.tensor.element.range().1)?;
+            let shifted =
+                builder.binary(Binary::ShiftRight, halved, builder.with_constant(Binary::Sub, amount, 1)?)?;
+            Ok(builder.select(
+                builder.compare(Predicate::Eq, amount, builder.like(amount, 0))?,
+                x,
+                shifted,
+            )?)
+        }
+        Kind::Compare => {
+            let [left, right] = site.take()?;
+            Ok(builder.compare(predicate(site.node)?, ordered(builder, left)?, ordered(builder, right)?)?)
+        }
+        Kind::Select => {
+            let [condition, then, otherwise] = site.values()?;
+            Ok(builder.select(spread(builder, condition, then)?, then, otherwise)?)
+        }
+        Kind::Clamp => {
+            let [low, x, high] = site.values()?;
+            match (reader.known.splat(low), reader.known.splat(high)) {
+                (Some(low), Some(high))
+                    if !result.unsigned
+                        && result.tensor.element != I1
+                        && low.order(high).is_some_and(|order| order.is_le()) =>
+                {
+                    Ok(builder.op(ScalarOp::Clamp(low, high), &[x])?)
+                }
+                _ => {
+                    let raised = binary(builder, Binary::Max, x, spread(builder, low, x)?, result.unsigned)?;
+                    binary(builder, Binary::Min, raised, spread(builder, high, x)?, result.unsigned)
+                }
+            }
+        }
+        _ => of_one(kind, site),
+    }
+}
+
+fn of_one<'c>(kind: Kind, site: &Site<'_, '_, 'c>) -> Result<Value<'c>> {
+    let ([operand], builder, result) = (site.take()?, site.builder, site.result()?);
+    let (x, to) = (operand.value, result.tensor.element);
+    let from = x.tensor_type().element;
+    Ok(match kind {
+        Kind::Unary(Unary::Neg) if !from.is_float() => builder.binary(Binary::Sub, builder.like(x, 0), x)?,
+        Kind::Unary(Unary::Abs) if operand.unsigned => x,
+        Kind::Unary(op) => builder.unary(op, x)?,
+        Kind::Round(rounding) => builder.op(ScalarOp::Round(rounding), &[x])?,
+        Kind::Composed(function) => {
+            let wide = builder.convert(x, Conversion::to(from.accumulator()))?;
+            builder.convert(function(builder, wide)?, Conversion::to(from))?
+        }
+        Kind::Classify { magnitude, predicate, infinity } => {
+            let x = if magnitude { builder.unary(Unary::Abs, x)? } else { x };
+            builder.compare(predicate, x, builder.like(x, infinity))?
+        }
+        Kind::Square => builder.binary(Binary::Mul, x, x)?,
+        Kind::Sign if operand.unsigned => binary(builder, Binary::Min, x, builder.like(x, 1), true)?,
+        Kind::Sign => sign(builder, x)?,
+        Kind::Not => builder.with_constant(Binary::Xor, x, -1)?,
+        Kind::Convert => convert(builder, operand, to, result.unsigned)?,
+        Kind::Bitcast if from == to => x,
+        Kind::Bitcast => return refuse(format_args!("from {from} to {to}")),
+        Kind::ReducePrecision => reduce_precision(site, x)?,
+        _ => bail!("cannot take 1 operand"),
+    })
+}
+
+/// A binary op on values that may be unsigned or booleans.
+pub(super) fn binary<'c>(
+    builder: Builder<'c>,
+    op: Binary,
+    left: Value<'c>,
+    right: Value<'c>,
+    unsigned: bool,
+) -> Result<Value<'c>> {
+    let element = left.tensor_type().element;
+    Ok(match op {
+        Binary::Add | Binary::Max if element == I1 => builder.binary(Binary::Or, left, right)?,
+        Binary::Mul | Binary::Min if element == I1 => builder.binary(Binary::And, left, right)?,
+        Binary::Pow if !element.is_float() => return refuse("on integers"),
+        Binary::Max | Binary::Min if unsigned => {
+            flip_sign(builder, builder.binary(op, flip_sign(builder, left)?, flip_sign(builder, right)?)?)?
+        }
+        Binary::Div | Binary::Rem if unsigned => {
+            let widening = Conversion { unsigned, ..Conversion::to(twice_as_wide(element)?) };
+            let wide =
+                builder.binary(op, builder.convert(left, widening)?, builder.convert(right, widening)?)?;
+            builder.convert(wide, Conversion::narrowing(element, Overflow::Wrap))?
+        }
+        _ => builder.binary(op, left, right)?,
+    })
+}
+
+/// StableHLO's conversion: a float truncates and saturates, an integer wraps, and a boolean is "not zero".
+pub(super) fn convert<'c>(
+    builder: Builder<'c>,
+    operand: Operand<'c>,
+    to: ElementType,
+    unsigned: bool,
+) -> Result<Value<'c>> {
+    let (x, from) = (operand.value, operand.value.tensor_type().element);
+    Ok(match (from.is_float(), to.is_float()) {
+        _ if from == to => x,
+        _ if to == I1 => builder.compare(Predicate::Ne, x, builder.like(x, 0))?,
+        (true, false) if unsigned => {
+            let wide = builder.convert(x, Conversion::rounding(twice_as_wide(to)?, Rounding::Zero))?;
+            let clamped = builder.op(ScalarOp::Clamp(0.into(), ((1 << to.bits()) - 1).into()), &[wide])?;
+            builder.convert(clamped, Conversion::narrowing(to, Overflow::Wrap))?
+        }
+        (true, false) => builder.convert(x, Conversion::rounding(to, Rounding::Zero))?,
+        (false, false) if !to.holds(from) => builder.convert(x, Conversion::narrowing(to, Overflow::Wrap))?,
+        _ if operand.unsigned && from == I64 => return refuse("on ui64"),
+        _ => builder.convert(x, Conversion { unsigned: operand.unsigned, ..Conversion::to(to) })?,
+    })
+}
+
+fn twice_as_wide(element: ElementType) -> Result<ElementType> {
+    match element {
+        I1 | I8 => Ok(I16),
+        I16 => Ok(I32),
+        I32 => Ok(I64),
+        _ => refuse("on ui64"),
+    }
+}
+
+/// Turns unsigned order into signed order, and back.
+pub(super) fn flip_sign<'c>(builder: Builder<'c>, x: Value<'c>) -> Result<Value<'c>> {
+    Ok(builder.with_constant(Binary::Xor, x, x.tensor_type().element.range().0)?)
+}
+
+/// A value whose signed order is the operand's own.
+fn ordered<'c>(builder: Builder<'c>, operand: Operand<'c>) -> Result<Value<'c>> {
+    match operand.value.tensor_type().element {
+        I1 => Ok(builder.convert(operand.value, Conversion::to(I8))?),
+        _ if operand.unsigned => flip_sign(builder, operand.value),
+        _ => Ok(operand.value),
+    }
+}
+
+/// The predicate of a `stablehlo.compare`.
+pub(super) fn predicate(node: &crate::stablehlo::syntax::Node) -> Result<Predicate> {
+    if node.get(&["compare_type"], Attribute::word).is_ok_and(|order| order == "TOTALORDER") {
+        return refuse("in total order");
+    }
+    let direction = node.get(&["comparison_direction"], Attribute::word)?;
+    direction.to_lowercase().parse().ok().with_context(|| format!("has the unknown direction {direction}"))
+}
+
+/// Broadcasts a scalar to the shape of another value, and leaves any other tensor as it is.
+pub(super) fn spread<'c>(builder: Builder<'c>, value: Value<'c>, like: Value<'c>) -> Result<Value<'c>> {
+    match value.tensor_type().rank() {
+        0 => Ok(builder.broadcast(value, &[], &like.tensor_type().shape)?),
+        _ => Ok(value),
+    }
+}
+
+/// Zeros and NaNs stay as they are.
+fn sign<'c>(builder: Builder<'c>, x: Value<'c>) -> Result<Value<'c>> {
+    let zero = builder.like(x, 0);
+    let unless_positive = builder.select(builder.compare(Predicate::Lt, x, zero)?, builder.like(x, -1), x)?;
+    Ok(builder.select(builder.compare(Predicate::Gt, x, zero)?, builder.like(x, 1), unless_positive)?)
+}
+
+fn logistic<'c>(builder: Builder<'c>, x: Value<'c>) -> Result<Value<'c>> {
+    let (one, power) = (builder.like(x, 1), builder.unary(Unary::Exp, builder.unary(Unary::Neg, x)?)?);
+    Ok(builder.binary(Binary::Div, one, builder.binary(Binary::Add, one, power)?)?)
+}
+
+fn cube_root<'c>(builder: Builder<'c>, x: Value<'c>) -> Result<Value<'c>> {
+    let root = builder.with_constant(Binary::Pow, builder.unary(Unary::Abs, x)?, 1.0 / 3.0)?;
+    Ok(builder.binary(Binary::Mul, sign(builder, x)?, root)?)
+}
+
+/// `(function(x) op function(-x)) / 2`.
+fn half_of_both_signs<'c>(
+    builder: Builder<'c>,
+    x: Value<'c>,
+    function: Unary,
+    op: Binary,
+) -> Result<Value<'c>> {
+    let mirrored = builder.unary(function, builder.unary(Unary::Neg, x)?)?;
+    Ok(builder.with_constant(Binary::Mul, builder.binary(op, builder.unary(function, x)?, mirrored)?, 0.5)?)
+}
+
+fn reduce_precision<'c>(site: &Site<'_, '_, 'c>, x: Value<'c>) -> Result<Value<'c>> {
+    let (builder, from) = (site.builder, x.tensor_type().element);
+    let bits = |name| site.node.get(&[name], Attribute::integer::<u32>);
+    let format = match site.node.optional(&["format"]) {
+        Some(format) => format.word()?.to_owned(),
+        None => format!("e{}m{}", bits("exponent_bits")?, bits("mantissa_bits")?),
+    };
+    let formats = [("e5m10", F16), ("e8m7", BF16), ("e8m23", F32), ("e11m52", F64)];
+    let Some(&(_, to)) = formats.iter().find(|known| known.0 == format) else {
+        return refuse(format_args!("to {format}"));
+    };
+    ensure!(from.is_float(), "needs floats, not {from}");
+    if to.holds(from) {
+        return Ok(x);
+    }
+    // Unlike a conversion, it has no subnormal numbers.
+    let least_normal = if to == F16 { 2f64.powi(-14) } else { 2f64.powi(-126) };
+    let rounded = builder.convert(builder.convert(x, Conversion::to(to))?, Conversion::to(from))?;
+    let is_tiny =
+        builder.compare(Predicate::Lt, builder.unary(Unary::Abs, rounded)?, builder.like(x, least_normal))?;
+    Ok(builder.select(is_tiny, builder.with_constant(Binary::Mul, rounded, 0)?, rounded)?)
+}
+
+pub(super) fn batch_norm_inference<'c>(_: &mut Reader<'_, 'c>, site: &Site<'_, '_, 'c>) -> Result<Value<'c>> {
+    let ([x, scale, offset, mean, variance], builder) = (site.values()?, site.builder);
+    let feature = site.node.get(&["feature_index"], Attribute::integer)?;
+    let epsilon = site.node.get(&["epsilon"], |epsilon| Ok(epsilon.word()?.parse::<f64>()?))?;
+    let deviation = builder.unary(Unary::Sqrt, builder.with_constant(Binary::Add, variance, epsilon)?)?;
+    let steps = [(Binary::Sub, mean), (Binary::Div, deviation), (Binary::Mul, scale), (Binary::Add, offset)];
+    steps.into_iter().try_fold(x, |x, (op, operand)| {
+        Ok(builder.binary(op, x, builder.broadcast(operand, &[feature], &x.tensor_type().shape)?)?)
+    })
+}

@@ -1,0 +1,221 @@
+//! `reduce`, `reduce_window` and `select_and_scatter`.
+
+use super::elementwise::{self, Kind, binary, flip_sign, spread};
+use super::{Site, other_dims};
+use crate::compose::Compose;
+use crate::stablehlo::reader::{Operand, Reader};
+use crate::stablehlo::refuse;
+use crate::stablehlo::syntax::{Node, Region};
+use anyhow::{Context, Result, ensure};
+use convoy_ir::{Builder, Value};
+use convoy_semantics::{
+    Binary, ElementType, Op, Pool, PoolKind, Predicate, ReduceKind, Scalar, Unary, permute,
+};
+use itertools::Itertools;
+
+/// A way to combine elements that the dialect has an op for.
+#[derive(Clone, Copy)]
+pub(super) struct Combiner {
+    pub kind: ReduceKind,
+    pub element: ElementType,
+    pub unsigned: bool,
+}
+
+impl Combiner {
+    /// The combiner that one of an op's regions is, for elements like the operand's.
+    pub fn of(site: &Site, region: usize, operand: Operand) -> Option<Self> {
+        let name = match site.node.optional(&["applies"]) {
+            Some(name) => name.word().ok()?.rsplit('.').next()?,
+            None => only_op(site.node.regions.get(region)?)?.0.mnemonic(),
+        };
+        let element = operand.value.tensor_type().element;
+        let Kind::Binary(op) = elementwise::find(name)? else { return None };
+        let kind = match op {
+            Binary::Or | Binary::Add if element == ElementType::I1 => ReduceKind::Max,
+            Binary::And | Binary::Mul if element == ElementType::I1 => ReduceKind::Min,
+            Binary::Add => ReduceKind::Sum,
+            Binary::Mul => ReduceKind::Product,
+            Binary::Max => ReduceKind::Max,
+            Binary::Min => ReduceKind::Min,
+            _ => return None,
+        };
+        Some(Self { kind, element, unsigned: operand.unsigned })
+    }
+
+    /// The value that changes nothing.
+    pub fn identity(self) -> Scalar {
+        let (least, greatest) = if self.unsigned { (0.into(), (-1).into()) } else { self.element.range() };
+        self.element.fit(match self.kind {
+            ReduceKind::Sum | ReduceKind::Mean => 0.into(),
+            ReduceKind::Product => 1.into(),
+            ReduceKind::Max => least,
+            ReduceKind::Min => greatest,
+        })
+    }
+
+    pub fn pair<'c>(self, builder: Builder<'c>, left: Value<'c>, right: Value<'c>) -> Result<Value<'c>> {
+        let op = match self.kind {
+            ReduceKind::Sum | ReduceKind::Mean => Binary::Add,
+            ReduceKind::Product => Binary::Mul,
+            ReduceKind::Max => Binary::Max,
+            ReduceKind::Min => Binary::Min,
+        };
+        binary(builder, op, left, right, self.unsigned)
+    }
+
+    pub fn reduce<'c>(self, builder: Builder<'c>, x: Value<'c>, dims: Vec<usize>) -> Result<Value<'c>> {
+        if dims.is_empty() { Ok(x) } else { self.apply(builder, Op::Reduce { kind: self.kind, dims }, x) }
+    }
+
+    /// Builds a reduction or a pooling, in the elements' own order.
+    fn apply<'c>(self, builder: Builder<'c>, op: Op, x: Value<'c>) -> Result<Value<'c>> {
+        if self.unsigned && matches!(self.kind, ReduceKind::Max | ReduceKind::Min) {
+            return flip_sign(builder, builder.op(op, &[flip_sign(builder, x)?])?);
+        }
+        Ok(builder.op(op, &[x])?)
+    }
+
+    /// Combines a result with the initial value, unless that changes nothing.
+    fn with_initial<'c>(
+        self,
+        reader: &mut Reader<'_, 'c>,
+        builder: Builder<'c>,
+        x: Value<'c>,
+        initial: Value<'c>,
+    ) -> Result<Value<'c>> {
+        match reader.known.splat(initial) {
+            Some(initial) if initial == self.identity() => Ok(x),
+            _ => self.pair(builder, spread(builder, initial, x)?, x),
+        }
+    }
+}
+
+/// The op of a region that returns one op of its two arguments, and whether it takes them in reverse.
+fn only_op<'a, 's>(region: &'a Region<'s>) -> Option<(&'a Node<'s>, bool)> {
+    let ([first, second], [op, end]) = (&region.arguments[..], &region.nodes[..]) else { return None };
+    let names = |node: &Node<'s>| node.operands.iter().map(|operand| operand.name).collect_vec();
+    let is_reversed = names(op) == [second.name, first.name];
+    let is_whole =
+        (is_reversed || names(op) == [first.name, second.name]) && names(end) == [op.results.first()?.0];
+    is_whole.then_some((op, is_reversed))
+}
+
+pub(super) fn reduce<'a, 'c>(
+    reader: &mut Reader<'a, 'c>,
+    site: &Site<'_, 'a, 'c>,
+) -> Result<Vec<Operand<'c>>> {
+    let dims = site.dims(&["dimensions"])?;
+    if let [x, initial] = site.operands[..]
+        && let Some(combiner) = Combiner::of(site, 0, x)
+    {
+        let reduced = combiner.reduce(site.builder, x.value, dims)?;
+        return Ok(vec![Operand {
+            value: combiner.with_initial(reader, site.builder, reduced, initial.value)?,
+            ..x
+        }]);
+    }
+    if let Some(name) = site.node.optional(&["applies"]) {
+        return refuse(format_args!("that applies {}", name.word()?));
+    }
+    reduce_by_halving(reader, site, &dims)
+}
+
+/// Applies any body, such as `argmax`'s, to neighbouring elements until one is left. They keep their order.
+fn reduce_by_halving<'a, 'c>(
+    reader: &mut Reader<'a, 'c>,
+    site: &Site<'_, 'a, 'c>,
+    dims: &[usize],
+) -> Result<Vec<Operand<'c>>> {
+    let builder = site.builder;
+    let (inputs, initials) = site.operands.split_at(site.operands.len() / 2);
+    ensure!(inputs.len() == initials.len(), "needs an initial value for each input");
+    let shape = inputs.first().context("needs an input")?.value.tensor_type().shape;
+    ensure!(
+        inputs.iter().all(|input| input.value.tensor_type().shape == shape),
+        "has inputs that differ in shape"
+    );
+    let kept = other_dims(dims, shape.len())?;
+    let (order, kept) =
+        (kept.iter().chain(dims.iter().sorted()).copied().collect_vec(), permute(&shape, &kept));
+    let (last, mut length) = (kept.len(), permute(&shape, dims).iter().product::<usize>());
+    let rows_of = |length| [&kept[..], &[length]].concat();
+    let map = |operands: &[Operand<'c>],
+               change: &dyn Fn(usize, Value<'c>) -> Result<Value<'c>>|
+     -> Result<Vec<_>> {
+        operands.iter().enumerate().map(|(at, x)| Ok(Operand { value: change(at, x.value)?, ..*x })).collect()
+    };
+
+    let initials = map(initials, &|_, initial| Ok(builder.broadcast(initial, &[], &rows_of(1))?))?;
+    let mut rows = map(inputs, &|at, x| {
+        let row = builder.reshape(builder.transpose(x, &order)?, &rows_of(length))?;
+        Ok(builder.join(last, &[initials[at].value, row])?)
+    })?;
+    length += 1;
+    while length > 1 {
+        let pairs = length / 2;
+        let every_other =
+            |first| map(&rows, &|_, x| Ok(builder.slice_along(x, last, first..2 * pairs, 2)?));
+        let arguments = [every_other(0)?, every_other(1)?].concat();
+        let combined = reader.region(site, 0, &arguments, Some(&rows_of(pairs)))?;
+        ensure!(
+            combined.len() == rows.len(),
+            "has a body with {} results for {} inputs",
+            combined.len(),
+            rows.len()
+        );
+        rows = map(&rows, &|at, x| {
+            Ok(builder
+                .join(last, &[combined[at].value, builder.slice_along(x, last, 2 * pairs..length, 1)?])?)
+        })?;
+        length -= pairs;
+    }
+    map(&rows, &|_, x| Ok(builder.reshape(x, &kept)?))
+}
+
+pub(super) fn reduce_window<'c>(reader: &mut Reader<'_, 'c>, site: &Site<'_, '_, 'c>) -> Result<Value<'c>> {
+    if site.operands.len() > 2 {
+        return refuse("of several inputs");
+    }
+    let [x, initial] = site.take()?;
+    let (combiner, kind) = match Combiner::of(site, 0, x) {
+        Some(combiner @ Combiner { kind: ReduceKind::Sum, .. }) => (combiner, PoolKind::Sum),
+        Some(combiner @ Combiner { kind: ReduceKind::Max, .. }) => (combiner, PoolKind::Max),
+        Some(combiner @ Combiner { kind: ReduceKind::Min, .. }) => (combiner, PoolKind::Min),
+        _ => return refuse("with a body other than add, maximum or minimum"),
+    };
+    let axes = site.window(&x.value.tensor_type().shape, &site.dims(&["window_dimensions"])?)?;
+    // Padding holds the initial value, which only a sum can tell from taking it once.
+    let is_padded = axes.iter().any(|axis| axis.low > 0 || axis.high > 0 || axis.input_dilation > 1);
+    if kind == PoolKind::Sum
+        && is_padded
+        && reader.known.splat(initial.value).is_none_or(|initial| initial.as_f64() != 0.0)
+    {
+        return refuse("that pads a sum with an initial value other than 0");
+    }
+    let pooled = combiner.apply(site.builder, Op::Pool(Pool { kind, axes }), x.value)?;
+    combiner.with_initial(reader, site.builder, pooled, initial.value)
+}
+
+pub(super) fn select_and_scatter<'c>(
+    reader: &mut Reader<'_, 'c>,
+    site: &Site<'_, '_, 'c>,
+) -> Result<Value<'c>> {
+    let ([x, gradient, initial], builder) = (site.take()?, site.builder);
+    let Some(sum) =
+        Combiner::of(site, 1, x).filter(|sum| sum.kind == ReduceKind::Sum && sum.element.is_float())
+    else {
+        return refuse("that does not add floats");
+    };
+    let comparison = only_op(&site.node.regions[0]).filter(|(op, _)| op.mnemonic() == "compare");
+    let input = match comparison.map(|(op, is_reversed)| (elementwise::predicate(op).ok(), is_reversed)) {
+        Some((Some(Predicate::Ge), false) | (Some(Predicate::Le), true)) => x.value,
+        Some((Some(Predicate::Le), false) | (Some(Predicate::Ge), true)) => {
+            builder.unary(Unary::Neg, x.value)?
+        }
+        _ => return refuse("that selects by anything but GE or LE"),
+    };
+    let shape = input.tensor_type().shape;
+    let axes = site.window(&shape, &site.each(&["window_dimensions"], shape.len(), 1)?)?;
+    let scattered = builder.op(Op::MaxPoolGradient { axes }, &[input, gradient.value])?;
+    sum.with_initial(reader, builder, scattered, initial.value)
+}
