@@ -8,6 +8,7 @@ pub mod host;
 pub mod kernel;
 pub mod llvm;
 mod machine;
+mod plain;
 mod plan;
 mod plan_buffers;
 mod solver;

@@ -1,15 +1,64 @@
-//! Kernels for the ops that are not convolutions, on every target.
+//! Kernels for the ops that are not convolutions. Each is written once for all targets, over a [`spread::Spread`].
 
+mod map;
+mod pad;
+mod pool;
+mod reduce;
+mod resize;
+pub(crate) mod spread;
+mod team;
+pub(crate) mod window;
+
+use crate::kernel::Pointer;
 use crate::{Plan, Slot};
-use anyhow::{Result, bail};
-use convoy_semantics::{Op, TensorType};
+use anyhow::{Context, Result};
+use convoy_semantics::{Axis, Convolution, ElementType, Op, TensorType};
+use itertools::Itertools;
 
 /// Adds the steps of an op whose result is not empty.
 pub(crate) fn plan<'c>(
-    _plan: &Plan<'_, 'c>,
+    plan: &Plan<'_, 'c>,
     op: &Op,
-    _operands: &[Slot<'c>],
-    _result: &TensorType,
+    operands: &[Slot<'c>],
+    result: &TensorType,
 ) -> Result<Slot<'c>> {
-    bail!("no generated kernel computes {}", op.kind())
+    Ok(match op {
+        Op::Pad(pad) => pad::plan(plan, pad, &operands[0], result),
+        Op::Slice(slice) => map::slice(plan, slice, &operands[0], result),
+        Op::Reverse { dims } => map::reverse(plan, dims, &operands[0]),
+        Op::Concatenate { dim } => map::concatenate(plan, *dim, operands, result),
+        Op::Pool(pool) => pool::pool(plan, pool, &operands[0], result),
+        Op::MaxPoolGradient { axes } => pool::max_gradient(plan, axes, &operands[0], &operands[1]),
+        Op::Reduce { kind, dims } => reduce::reduce(plan, *kind, dims, &operands[0], result),
+        Op::Softmax { dim, log } => reduce::softmax(plan, *dim, *log, &operands[0]),
+        Op::Matmul { .. } => matmul(plan, &operands[0], &operands[1], result)?,
+        Op::Resize(resize) => resize::plan(plan, resize, &operands[0], result)?,
+        _ => {
+            let map = op.as_map(&operands.iter().map(|slot| slot.ty().clone()).collect_vec());
+            map::map(plan, &map.with_context(|| format!("{} is not a map", op.kind()))?, operands, result)
+        }
+    })
+}
+
+/// A matrix product as a channels-last convolution of one tap, with a group for each pair of matrices.
+fn matmul<'c>(plan: &Plan<'_, 'c>, left: &Slot<'c>, right: &Slot<'c>, ty: &TensorType) -> Result<Slot<'c>> {
+    let (batch, &[m, n]) = ty.shape.split_last_chunk().context("the result is not a matrix")?;
+    let (groups, depth) = (batch.iter().product(), left.ty().shape[ty.rank() - 1]);
+    let arrange = |slot, from: [usize; 3], permutation: [usize; 3], to: &[usize]| {
+        plan.reshape(&plan.transpose(&plan.reshape(slot, &from)?, &permutation)?, to)
+    };
+    let operands = [
+        arrange(left, [groups, m, depth], [1, 0, 2], &[m, 1, 1, groups * depth])?,
+        arrange(right, [groups, depth, n], [0, 2, 1], &[groups * n, 1, 1, depth])?,
+    ];
+    let problem =
+        Convolution::new(left.ty().element, m, groups * depth, groups * n, vec![Axis::new(1, 1); 2]);
+    let product = plan.apply(Convolution { groups, sums: ty.element, ..problem }, &operands)?;
+    arrange(&product, [m, groups, n], [1, 0, 2], &ty.shape)
+}
+
+/// The same memory as integers, which are moved with every bit intact.
+fn as_bits(buffer: Pointer) -> Pointer {
+    use ElementType::*;
+    buffer.cast([I8, I16, I32, I64][buffer.element().bytes().ilog2() as usize])
 }

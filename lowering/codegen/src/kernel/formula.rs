@@ -114,6 +114,11 @@ impl Val<'_> {
         }
     }
 
+    /// A unary op as the interpreter defines it, on integers, f32 or f64.
+    pub fn function(self, op: Unary) -> Self {
+        unary(op, self)
+    }
+
     /// Whether a float is NaN.
     pub fn is_nan(self) -> Self {
         self.compare(Predicate::Ne, self)

@@ -36,6 +36,11 @@ impl<'k> Pointer<'k> {
         Self { k, raw, space, element }
     }
 
+    /// The kernel that it is in.
+    pub fn kernel(self) -> Kernel<'k> {
+        self.k
+    }
+
     /// The MLIR value.
     pub fn raw(self) -> Value<'k> {
         self.raw

@@ -9,10 +9,12 @@ mod formula;
 mod gpu;
 mod math;
 mod memory;
+mod strided;
 mod value;
 
 pub use formula::Precision;
 pub use memory::{Pointer, Space, Variable};
+pub use strided::{Strided, WIDEST_ACCESS};
 pub use value::{Operand, Ty, Val};
 
 use crate::Machine;

@@ -1,0 +1,141 @@
+//! A formula over strided operands: maps, broadcasts, transposes, slices, reversals and concatenation.
+
+use super::{as_bits, spread::Spread};
+use crate::kernel::{Generator, Kernel, Pointer, Precision, Strided};
+use crate::{Machine, Plan, Slot};
+use convoy_bundle::Dispatch;
+use convoy_semantics::{ElementType, Formula, Map, Scalar, ScalarOp, Slice, TensorType, permute};
+use itertools::{Itertools, izip};
+
+#[derive(Debug)]
+struct MapKernel {
+    spread: Spread,
+    /// The operands, and then the result.
+    tensors: Vec<Strided>,
+    formula: Formula,
+}
+
+impl MapKernel {
+    fn new(machine: &Machine, mut tensors: Vec<Strided>, formula: Formula) -> Self {
+        merge_dimensions(&mut tensors);
+        let (shape, last) = (&tensors[0].shape, tensors[0].shape.len() - 1);
+        // What is broadcast comes from a cache, so the others decide the tiles.
+        let elements = formula.arguments.iter().copied().chain([formula.result_type()]);
+        let streamed = izip!(&tensors, elements).filter(|pair| !pair.0.strides.contains(&0)).collect_vec();
+        let widest = streamed.iter().map(|pair| pair.1).max_by_key(|element| element.bytes());
+        let crossing = streamed.iter().find_map(|pair| pair.0.strides[..last].iter().position(|&by| by == 1));
+        let spread = Spread::tiles(machine, shape, widest.unwrap_or(formula.result_type()), crossing)
+            .working(formula.steps.len())
+            .reaching(tensors.iter().map(Strided::reach));
+        Self { spread, tensors, formula }
+    }
+
+    fn copy(machine: &Machine, element: ElementType, from: Strided, to: Strided) -> Self {
+        Self::new(machine, vec![from, to], Formula::new(vec![element]))
+    }
+}
+
+/// Drops dimensions of size 1, and joins neighbours that every tensor runs through as one. At least one is left.
+fn merge_dimensions(tensors: &mut [Strided]) {
+    let (mut shape, mut kept) = (Vec::new(), Vec::new());
+    for (dim, &size) in tensors[0].shape.iter().enumerate().filter(|pair| *pair.1 > 1) {
+        let continues = |outer: &mut usize| {
+            tensors.iter().all(|tensor| tensor.strides[*outer] == tensor.strides[dim] * size as i64)
+        };
+        let outer = kept.pop_if(continues).and_then(|_| shape.pop());
+        shape.push(size * outer.unwrap_or(1));
+        kept.push(dim);
+    }
+    for tensor in tensors {
+        (tensor.shape, tensor.strides) = if kept.is_empty() {
+            (vec![1], vec![0])
+        } else {
+            (shape.clone(), permute(&tensor.strides, &kept))
+        };
+    }
+}
+
+impl Generator for MapKernel {
+    fn name(&self) -> &'static str {
+        if self.formula.steps.is_empty() { "copy" } else { "map" }
+    }
+
+    fn dispatch(&self) -> Dispatch {
+        self.spread.dispatch()
+    }
+
+    fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]) {
+        let Self { spread, tensors, formula } = self;
+        let (last, tile) = (tensors.len() - 1, &spread.tile);
+        spread.each(k, |at| {
+            if formula.steps.is_empty() {
+                let rows = tensors[formula.result].load_tile(as_bits(buffers[formula.result]), at, tile);
+                return tensors[last].store_tile(as_bits(buffers[last]), at, tile, &rows);
+            }
+            let load = |(tensor, &buffer): (&Strided, _)| tensor.load_tile(buffer, at, tile);
+            let operands = izip!(&tensors[..last], buffers).map(load).collect_vec();
+            // A tile of short rows is computed as one vector.
+            let (lanes, all) = (spread.lanes(), tile.iter().product::<usize>());
+            let together = if k.machine().is_gpu() || lanes < 8 { all / lanes } else { 1 };
+            let rows = (0..all / lanes).step_by(together).map(|row| {
+                let arguments = operands.iter().map(|rows| k.vector(&rows[row..][..together])).collect_vec();
+                k.formula(formula, &arguments, lanes * together, Precision::Exact)
+            });
+            tensors[last].store_tile(buffers[last], at, tile, &rows.collect_vec());
+        });
+    }
+}
+
+/// Applies a map.
+pub fn map<'c>(plan: &Plan<'_, 'c>, map: &Map, operands: &[Slot<'c>], result: &TensorType) -> Slot<'c> {
+    let tensors = map.operands.iter().map(|operand| Strided::broadcast(operand, &result.shape));
+    let tensors = tensors.chain([Strided::dense(&result.shape)]).collect();
+    plan.launch(&MapKernel::new(plan.machine(), tensors, map.formula.clone()), operands, result)
+}
+
+/// Makes a tensor with one value everywhere.
+pub fn splat<'c>(plan: &Plan<'_, 'c>, value: Scalar, result: &TensorType) -> Slot<'c> {
+    let mut formula = Formula::new(Vec::new());
+    formula.push(ScalarOp::Constant(result.element, value), &[]).expect("the value is one of its type");
+    map(plan, &Map { operands: Vec::new(), formula }, &[], result)
+}
+
+/// `conv.slice`.
+pub fn slice<'c>(plan: &Plan<'_, 'c>, slice: &Slice, operand: &Slot<'c>, result: &TensorType) -> Slot<'c> {
+    let mut from = Strided { shape: result.shape.clone(), ..Strided::dense(&operand.ty().shape) };
+    for (stride, &size, start, &step) in izip!(&mut from.strides, &result.shape, &slice.start, &slice.stride)
+    {
+        from.start += start * *stride as usize;
+        // A step that is never taken may be too large to multiply.
+        *stride *= if size > 1 { step as i64 } else { 1 };
+    }
+    gather(plan, from, operand)
+}
+
+/// `conv.reverse`.
+pub fn reverse<'c>(plan: &Plan<'_, 'c>, dims: &[usize], operand: &Slot<'c>) -> Slot<'c> {
+    let mut from = Strided::dense(&operand.ty().shape);
+    for &dim in dims {
+        from.start += (from.shape[dim] - 1) * from.strides[dim] as usize;
+        from.strides[dim] *= -1;
+    }
+    gather(plan, from, operand)
+}
+
+fn gather<'c>(plan: &Plan<'_, 'c>, from: Strided, operand: &Slot<'c>) -> Slot<'c> {
+    let result = TensorType::new(operand.ty().element, from.shape.clone());
+    let kernel = MapKernel::copy(plan.machine(), result.element, from, Strided::dense(&result.shape));
+    plan.launch(&kernel, std::slice::from_ref(operand), &result)
+}
+
+/// `conv.concatenate`, by one launch for each operand.
+pub fn concatenate<'c>(plan: &Plan<'_, 'c>, dim: usize, operands: &[Slot<'c>], ty: &TensorType) -> Slot<'c> {
+    let (result, mut to) = (plan.buffer(ty), Strided::dense(&ty.shape));
+    for operand in operands.iter().filter(|operand| operand.ty().count() > 0) {
+        to.shape.clone_from(&operand.ty().shape);
+        let kernel = MapKernel::copy(plan.machine(), ty.element, Strided::dense(&to.shape), to.clone());
+        plan.launch_into(&kernel, std::slice::from_ref(operand), &result);
+        to.start += to.shape[dim] * to.strides[dim] as usize;
+    }
+    result
+}

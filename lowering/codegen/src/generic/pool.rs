@@ -1,0 +1,207 @@
+//! `conv.pool` and the gradient of max pooling.
+
+use super::team::{monoid, narrowed, working};
+use super::window::{Position, is_plain, reaches};
+use super::{map, reduce, spread::Spread};
+use crate::kernel::{Generator, Kernel, Pointer, Strided, Val};
+use crate::{Machine, Plan, Slot};
+use convoy_bundle::Dispatch;
+use convoy_semantics::ElementType::{self, I32};
+use convoy_semantics::{Axis, Pool, PoolKind, Predicate, ReduceKind, TensorType};
+use itertools::Itertools;
+
+/// A window of up to this many taps is written without a loop, so that its loads are under way together.
+const UNROLLED_TAPS: usize = 9;
+
+/// A window, and the tiles of its output or its input.
+#[derive(Debug)]
+struct Windows {
+    spread: Spread,
+    axes: Vec<Axis>,
+}
+
+impl Windows {
+    /// The tiles are over the tensor whose sizes `size` gives.
+    fn new(machine: &Machine, axes: &[Axis], element: ElementType, size: fn(&Axis) -> usize) -> Self {
+        let join = |outer: Axis, inner: Axis| match is_plain(&outer) && is_plain(&inner) {
+            true => Ok(Axis::new(outer.input * inner.input, 1)),
+            false => Err((outer, inner)),
+        };
+        let axes = [Axis::new(1, 1)].iter().chain(axes).copied().coalesce(join).collect_vec();
+        let shape = axes.iter().map(size).collect_vec();
+        let spread = match is_plain(&axes[axes.len() - 1]) {
+            true => Spread::vectors(machine, &shape, element),
+            false => Spread::new(machine, &shape),
+        };
+        let (taps, outputs) = (taps(&axes), axes.iter().map(Axis::output).product());
+        Self { spread: spread.working(taps).reaching(reaches(&axes).chain([taps, outputs])), axes }
+    }
+
+    /// Runs `body` for each tap in row-major order, with its number and its coordinates.
+    fn each_tap<'k>(&self, k: Kernel<'k>, body: impl Fn(Val<'k>, &[Val<'k>])) {
+        let (index, shape) = (self.spread.index(), self.axes.iter().map(|axis| axis.taps).collect_vec());
+        let tap = |number: Val<'k>| body(number, &number.coordinates(&shape));
+        match taps(&self.axes) {
+            few @ ..=UNROLLED_TAPS => (0..few).for_each(|number| tap(k.constant(index, number))),
+            many => k.repeat(index, many, tap),
+        }
+    }
+
+    /// Reads a vector of the tensor whose sizes `size` gives.
+    fn load<'k>(&self, buffer: Pointer<'k>, size: fn(&Axis) -> usize, at: &[Val<'k>]) -> Val<'k> {
+        let shape = self.axes.iter().map(size).collect_vec();
+        Strided::dense(&shape).load(buffer, at, at.len() - 1, self.spread.lanes())
+    }
+}
+
+fn taps(axes: &[Axis]) -> usize {
+    axes.iter().map(|axis| axis.taps).product()
+}
+
+fn input_size(axis: &Axis) -> usize {
+    axis.input
+}
+
+fn reduction(kind: PoolKind) -> ReduceKind {
+    match kind {
+        PoolKind::Max => ReduceKind::Max,
+        PoolKind::Min => ReduceKind::Min,
+        PoolKind::Sum => ReduceKind::Sum,
+        PoolKind::Average | PoolKind::AveragePadded => ReduceKind::Mean,
+    }
+}
+
+#[derive(Debug)]
+struct PoolKernel(Windows, PoolKind);
+
+/// Adds the steps of a pooling.
+pub fn pool<'c>(plan: &Plan<'_, 'c>, pool: &Pool, operand: &Slot<'c>, result: &TensorType) -> Slot<'c> {
+    let Pool { kind, ref axes } = *pool;
+    if operand.ty().count() == 0 {
+        let nothing = monoid(reduction(kind), result.element).1;
+        return map::splat(plan, if kind == PoolKind::Average { f64::NAN.into() } else { nothing }, result);
+    }
+    let is_whole = |axis: &Axis| *axis == Axis { stride: axis.stride, ..Axis::new(axis.input, axis.input) };
+    if axes.iter().all(|axis| is_plain(axis) || is_whole(axis)) {
+        let dims = axes.iter().positions(is_whole).collect_vec();
+        return reduce::reduce(plan, reduction(kind), &dims, operand, result);
+    }
+    let windows = Windows::new(plan.machine(), axes, result.element, Axis::output);
+    plan.launch(&PoolKernel(windows, kind), std::slice::from_ref(operand), result)
+}
+
+impl Generator for PoolKernel {
+    fn name(&self) -> &'static str {
+        "pool"
+    }
+
+    fn dispatch(&self) -> Dispatch {
+        self.0.spread.dispatch()
+    }
+
+    fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]) {
+        let (Self(windows, kind), element) = (self, buffers[0].element());
+        let (op, identity) = monoid(reduction(*kind), element);
+        // A GPU compares pairs of 16-bit floats as they are.
+        let compares = matches!(kind, PoolKind::Max | PoolKind::Min);
+        let ty =
+            if compares && element.is_float() && k.machine().is_gpu() { element } else { working(element) };
+        windows.spread.fill(buffers[1], |at| {
+            let total = k.variable(k.constant(ty, identity).splat(windows.spread.lanes()));
+            let count = k.variable(k.i32(0));
+            windows.each_tap(k, |_, tap| {
+                let (from, exists) = Position::each(Position::under, &windows.axes, at, tap);
+                let value = windows.load(buffers[0], input_size, &from).to(ty);
+                total.update(|total| total.apply(op, exists.select(value, identity)));
+                count.update(|count| count + exists.to(I32));
+            });
+            let total = match kind {
+                PoolKind::Average => total.get() / count.get().to(ty),
+                PoolKind::AveragePadded => total.get() / taps(&windows.axes) as f64,
+                _ => total.get(),
+            };
+            narrowed(total, element)
+        });
+    }
+}
+
+/// Finds the number of each window's first greatest tap, or -1 for a window with only padding.
+#[derive(Debug)]
+struct ChooseKernel(Windows);
+
+/// Sums, for each input element, the gradients of the windows that chose it.
+#[derive(Debug)]
+struct GatherKernel(Windows);
+
+/// Adds the steps of a max pooling's gradient.
+pub fn max_gradient<'c>(
+    plan: &Plan<'_, 'c>,
+    axes: &[Axis],
+    input: &Slot<'c>,
+    gradient: &Slot<'c>,
+) -> Slot<'c> {
+    let element = input.ty().element;
+    if gradient.ty().count() == 0 {
+        return map::splat(plan, element.zero(), input.ty());
+    }
+    let [outputs, inputs] =
+        [Axis::output, input_size].map(|size| Windows::new(plan.machine(), axes, element, size));
+    let choices =
+        gradient.ty().with_element(if taps(axes) <= i8::MAX as usize { ElementType::I8 } else { I32 });
+    let choices = plan.launch(&ChooseKernel(outputs), std::slice::from_ref(input), &choices);
+    plan.launch(&GatherKernel(inputs), &[choices, gradient.clone()], input.ty())
+}
+
+impl Generator for ChooseKernel {
+    fn name(&self) -> &'static str {
+        "pool_choose"
+    }
+
+    fn dispatch(&self) -> Dispatch {
+        self.0.spread.dispatch()
+    }
+
+    fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]) {
+        let (Self(windows), ty) = (self, working(buffers[0].element()));
+        windows.spread.fill(buffers[1], |at| {
+            // A NaN gives way to whatever comes next.
+            let [held, chosen] = [k.constant(ty, f64::NAN), k.i32(-1)]
+                .map(|start| k.variable(start.splat(windows.spread.lanes())));
+            windows.each_tap(k, |number, tap| {
+                let (from, exists) = Position::each(Position::under, &windows.axes, at, tap);
+                let next = windows.load(buffers[0], input_size, &from).to(ty);
+                let takes_over = !held.get().compare(Predicate::Ge, next) & exists;
+                held.update(|held| takes_over.select(next, held));
+                chosen.update(|chosen| takes_over.select(number.to(I32), chosen));
+            });
+            chosen.get().to(buffers[1].element())
+        });
+    }
+}
+
+impl Generator for GatherKernel {
+    fn name(&self) -> &'static str {
+        "pool_gradient"
+    }
+
+    fn dispatch(&self) -> Dispatch {
+        self.0.spread.dispatch()
+    }
+
+    fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]) {
+        let (Self(windows), element) = (self, buffers[1].element());
+        windows.spread.fill(buffers[2], |at| {
+            let sum = k.variable(k.constant(working(element), 0.0).splat(windows.spread.lanes()));
+            windows.each_tap(k, |number, tap| {
+                let (from, exists) = Position::each(Position::over, &windows.axes, at, tap);
+                k.when(exists, || {
+                    let [chosen, sent] =
+                        [0, 1].map(|buffer| windows.load(buffers[buffer], Axis::output, &from));
+                    let is_mine = chosen.to(I32).equals(number.to(I32));
+                    sum.update(|sum| sum + is_mine.select(sent.to(sum.element()), 0.0));
+                });
+            });
+            sum.get().to(element)
+        });
+    }
+}

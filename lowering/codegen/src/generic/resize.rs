@@ -1,0 +1,113 @@
+//! `conv.resize`, by a table of positions and weights for each dimension that changes.
+
+use super::{as_bits, spread::Spread};
+use crate::kernel::{Generator, Kernel, Pointer, Strided, Val};
+use crate::{Plan, Slot};
+use anyhow::Result;
+use convoy_bundle::Dispatch;
+use convoy_semantics::ElementType::I64;
+use convoy_semantics::{Interpolation, Resize, Tensor, TensorType, reference};
+use itertools::Itertools;
+
+#[derive(Debug)]
+struct ResizeKernel {
+    spread: Spread,
+    input: Strided,
+    /// The dimensions that change. Each has a table of positions, followed by one of weights if taps are blended.
+    dims: Vec<usize>,
+    /// The entries of a table for each output. Those that an output does not use have a weight of 0.
+    taps: usize,
+}
+
+/// Adds the step of a resize.
+pub fn plan<'c>(
+    plan: &Plan<'_, 'c>,
+    resize: &Resize,
+    operand: &Slot<'c>,
+    ty: &TensorType,
+) -> Result<Slot<'c>> {
+    let input = &operand.ty().shape;
+    let changes = |&dim: &usize| input[dim] != ty.shape[dim] || !resize.scales[dim].iter().all_equal();
+    let dims = (0..ty.rank()).filter(changes).collect_vec();
+    let Some(&innermost) = dims.last() else { return Ok(operand.clone()) };
+    let taps = match resize.interpolation {
+        Interpolation::Linear => 2,
+        Interpolation::Cubic => 4,
+        _ => 1,
+    };
+    let mut operands = vec![operand.clone()];
+    for &dim in &dims {
+        let table = TensorType::new(I64, [ty.shape[dim], taps]);
+        reference::ensure_memory(&table)?;
+        let entry = |index: usize| {
+            resize.taps(dim, input[dim], index / taps).get(index % taps).copied().unwrap_or_default()
+        };
+        let weights = table.with_element(ty.element.accumulator());
+        operands.push(Tensor::from_fn(table, |index| (entry(index).0 as i64).into()).into());
+        operands.extend((taps > 1).then(|| Tensor::from_fn(weights, |index| entry(index).1.into()).into()));
+    }
+    // The dimensions inside the last that changes are one run.
+    let run = ty.shape[innermost + 1..].iter().product();
+    let joined = |shape: &[usize]| [&shape[..=innermost], &[run][..usize::from(run > 1)]].concat();
+    let spread = match run {
+        1 => Spread::new(plan.machine(), &joined(&ty.shape)),
+        _ => Spread::vectors(plan.machine(), &joined(&ty.shape), ty.element),
+    };
+    let spread = spread
+        .working(taps.saturating_pow(dims.len() as u32))
+        .reaching(operands.iter().map(|slot| slot.ty().count()));
+    Ok(plan.launch(
+        &ResizeKernel { spread, input: Strided::dense(&joined(input)), dims, taps },
+        &operands,
+        ty,
+    ))
+}
+
+impl ResizeKernel {
+    /// The value at a point of the result whose coordinates, but for those along `dims`, are the input's already.
+    fn sample<'k>(
+        &self,
+        input: Pointer<'k>,
+        tables: &[Pointer<'k>],
+        dims: &[usize],
+        at: &[Val<'k>],
+    ) -> Val<'k> {
+        let (k, lanes) = (input.kernel(), self.spread.lanes());
+        let Some((&dim, inner)) = dims.split_first() else {
+            return self.input.load(input, at, at.len() - 1, lanes);
+        };
+        let at_entry = |entry: Val<'k>, tables_after| {
+            let mut at = at.to_vec();
+            at[dim] = (tables[0] + entry).load().to(entry.element());
+            self.sample(input, tables_after, inner, &at)
+        };
+        if self.taps == 1 {
+            return at_entry(at[dim], &tables[1..]);
+        }
+        // Adding to -0 changes no value.
+        let sum = k.variable(k.constant(tables[1].element(), -0.0).splat(lanes));
+        k.repeat(self.spread.index(), self.taps, |tap| {
+            let entry = at[dim] * self.taps + tap;
+            let weight = (tables[1] + entry).load();
+            let value = at_entry(entry, &tables[2..]).to(weight.element());
+            sum.update(|sum| weight.equals(0.0).select(sum, value.mul_add(weight, sum)));
+        });
+        sum.get()
+    }
+}
+
+impl Generator for ResizeKernel {
+    fn name(&self) -> &'static str {
+        "resize"
+    }
+
+    fn dispatch(&self) -> Dispatch {
+        self.spread.dispatch()
+    }
+
+    fn build<'k>(&self, _: Kernel<'k>, buffers: &[Pointer<'k>]) {
+        let [input, result] = [buffers[0], buffers[buffers.len() - 1]]
+            .map(|own| if self.taps == 1 { as_bits(own) } else { own });
+        self.spread.fill(result, |at| self.sample(input, &buffers[1..], &self.dims, at).to(result.element()));
+    }
+}
