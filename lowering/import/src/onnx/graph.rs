@@ -4,7 +4,7 @@
 //! float term; a convolution that reads the integers behind it leaves that term unused, and it costs nothing.
 
 use anyhow::{Result, ensure};
-use convoy_ir::{At, Failure, Function, Location, Value};
+use convoy_ir::{At, Builder, Failure, Function, Location, Value};
 use convoy_semantics::{ElementType, Op, Scalar, Tensor, TensorType, reference};
 use itertools::Itertools;
 use std::cell::{Cell, RefCell};
@@ -119,36 +119,40 @@ impl Graph {
         found
     }
 
-    /// Writes the ops behind `results` into a function, with constants computed.
+    /// Writes the ops behind `results` into a function. Each constant is computed, and stands before its first use.
     pub fn write<'c>(
         &self,
         function: Function<'c>,
         results: &[Term],
         location: impl Fn(Option<usize>) -> Location<'c>,
     ) -> Result<Vec<Value<'c>>, Failure<'c>> {
-        // A broadcast stays an op, since its result is larger than its operand.
-        let is_folded = |entry: &Entry| {
-            entry.is_constant && !matches!(entry.definition, Definition::Op(Op::Broadcast { .. }, _))
+        let term = |index| Term { graph: self, index };
+        let builder =
+            |index| function.builder().with_location(location(term(index).entry(|entry| entry.origin)));
+        let value_of = |written: &mut HashMap<usize, Value<'c>>, index| -> Result<Value<'c>, Failure<'c>> {
+            if let Some(&value) = written.get(&index) {
+                return Ok(value);
+            }
+            let value = term(index).write_constant(builder(index))?;
+            written.insert(index, value);
+            Ok(value)
         };
-        let roots = results.iter().map(|result| result.index).collect();
         let mut written = HashMap::new();
-        for index in self.needed(roots, is_folded) {
-            let (definition, origin, folded) = {
-                let entry = &self.entries.borrow()[index];
-                (entry.definition.clone(), entry.origin, is_folded(entry))
-            };
-            let (term, builder) =
-                (Term { graph: self, index }, function.builder().with_location(location(origin)));
-            let value = match definition {
+        for index in
+            self.needed(results.iter().map(|result| result.index).collect(), |entry| entry.is_constant)
+        {
+            let value = match term(index).entry(|entry| entry.definition.clone()) {
                 Definition::Argument(position) => function.body().arguments()[position],
-                Definition::Op(op, operands) if !folded => {
-                    builder.op(op, &operands.iter().map(|operand| written[operand]).collect_vec())?
+                Definition::Op(op, operands) if !term(index).is_constant() => {
+                    let operands: Vec<_> =
+                        operands.into_iter().map(|operand| value_of(&mut written, operand)).try_collect()?;
+                    builder(index).op(op, &operands)?
                 }
-                _ => builder.constant(&term.value().at(builder.location())?),
+                _ => continue,
             };
             written.insert(index, value);
         }
-        Ok(results.iter().map(|result| written[&result.index]).collect())
+        results.iter().map(|result| value_of(&mut written, result.index)).collect()
     }
 }
 
@@ -182,6 +186,19 @@ impl<'g> Term<'g> {
     pub fn set_dequantized_from(self, Quantized { stored, zero_point, scale }: Quantized<'g>) {
         self.graph.entries.borrow_mut()[self.index].quantized =
             Some([stored.index, zero_point.index, scale.index]);
+    }
+
+    /// A broadcast is not computed, since its result is larger than its operand.
+    fn write_constant(self, builder: Builder<'_>) -> Result<Value<'_>, Failure<'_>> {
+        let value = |term: Self| term.value().at(builder.location());
+        let Some((op @ Op::Broadcast { .. }, operands)) = self.definition() else {
+            return Ok(builder.constant(&value(self)?));
+        };
+        let source = value(operands[0])?;
+        match source.as_splat() {
+            Some(only) => Ok(builder.splat(&self.ty(), only)),
+            None => builder.op(op, &[builder.constant(&source)]),
+        }
     }
 
     /// Computes a constant. The steps on the way are not kept, since they may be as large as the weights.

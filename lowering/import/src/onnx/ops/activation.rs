@@ -14,6 +14,7 @@ pub(super) const OPS: Table = &[
     ("Elu", |node| of_floats(node, |x| elu(x, node.float_or("alpha", 1.0)?))),
     ("Erf", |node| of_floats(node, |x| x.unary(Unary::Erf))),
     ("Exp", |node| of_floats(node, |x| x.unary(Unary::Exp))),
+    ("Expm1", |node| of_floats(node, |x| x.unary(Unary::Expm1))),
     ("Floor", |node| of_floats(node, |x| x.apply(ScalarOp::Round(Rounding::Down)))),
     ("Gelu", gelu),
     ("HardSigmoid", |node| {
@@ -22,6 +23,7 @@ pub(super) const OPS: Table = &[
     ("HardSwish", |node| of_floats(node, |x| x.times(hard_sigmoid(x, 1.0 / 6.0, 0.5)?))),
     ("LeakyRelu", |node| of_floats(node, |x| below_zero(x, x.times(node.float_or("alpha", 0.01)?)?))),
     ("Log", |node| of_floats(node, |x| x.unary(Unary::Log))),
+    ("Log1p", |node| of_floats(node, |x| x.unary(Unary::Log1p))),
     ("Mish", |node| of_floats(node, |x| x.times(softplus(x)?.unary(Unary::Tanh)?))),
     ("Neg", |node| {
         of_numbers(node, |x| if x.element().is_float() { x.unary(Unary::Neg) } else { x.times(-1.0) })

@@ -111,6 +111,10 @@ impl<'g> Product<'g> for Convolution {
         problem.apply(value.broadcast(&problem.operand_types()[0].shape)?, filter)
     }
 
+    fn terms(&self) -> usize {
+        self.reduction_length()
+    }
+
     fn scale_of_result(&self, scale: Term<'g>) -> Option<Term<'g>> {
         if scale.rank() == 0 {
             return Some(scale);

@@ -6,8 +6,8 @@
 
 use crate::onnx::graph::{Quantized, Term};
 use anyhow::{Result, bail, ensure};
-use convoy_semantics::ElementType::{I8, I32};
-use convoy_semantics::{Op, ReduceKind};
+use convoy_semantics::ElementType::{I8, I32, I64};
+use convoy_semantics::{Op, ReduceKind, Unary};
 
 /// A convolution or a matrix product of an input and weights.
 pub(super) trait Product<'g> {
@@ -16,6 +16,9 @@ pub(super) trait Product<'g> {
 
     /// The product for an input that is the scalar `value` everywhere, in a shape that broadcasts to the result's.
     fn apply_to_uniform(&self, value: Term<'g>, weights: Term<'g>) -> Result<Term<'g>>;
+
+    /// The most products in one sum.
+    fn terms(&self) -> usize;
 
     /// Reshapes a scale of the weights to broadcast to the result, unless it varies within a sum.
     fn scale_of_result(&self, scale: Term<'g>) -> Option<Term<'g>>;
@@ -98,8 +101,9 @@ pub(super) fn real<'g>(
     let weight_integers = int8(weights).and_then(|w| Some((w, product.scale_of_result(w.scale)?)));
     let sums = match (x_integers, weight_integers) {
         (Some(x), Some((weights, scale))) => {
-            if let Some(bias) = bias.and_then(|bias| integer_bias(bias, x.scale.times(scale).ok()?, &align)) {
-                return quantized(product, x, weights, Some(bias))?.dequantize(element);
+            let integers = bias.and_then(|bias| integer_bias(bias, x.scale.times(scale).ok()?, &align));
+            if integers.is_some_and(|bias| leaves_room(product, weights, bias).unwrap_or(false)) {
+                return quantized(product, x, weights, integers)?.dequantize(element);
             }
             quantized(product, x, weights, None)?.dequantize(element)?
         }
@@ -108,17 +112,27 @@ pub(super) fn real<'g>(
     bias.map_or(Ok(sums), |bias| sums.plus(align(bias)?.broadcast(&sums.shape())?))
 }
 
-/// The integers behind a bias, if they have the scale of the sums and leave those room in i32.
+/// The integers behind a bias, aligned, if they have the scale of the sums.
 fn integer_bias<'g>(
     bias: Term<'g>,
     scale: Term<'g>,
     align: impl Fn(Term<'g>) -> Result<Term<'g>>,
 ) -> Option<Term<'g>> {
-    const ROOM: f64 = (1 << 30) as f64;
     let bias =
         Quantized::behind(bias).filter(|bias| bias.stored.element() == I32 && bias.zero_point.is_zero())?;
     let own_scale = if bias.scale.rank() == 0 { bias.scale } else { align(bias.scale).ok()? };
     // Quantizers multiply the two scales in various precisions.
     let has_scale = own_scale.over(scale).ok()?.is_known_to(|ratio| (ratio - 1.0).abs() < 3e-7);
-    (has_scale && bias.stored.is_known_to(|value| value.abs() < ROOM)).then(|| align(bias.stored).ok())?
+    align(bias.stored).ok().filter(|_| has_scale)
+}
+
+/// Whether adding the bias cannot overflow i32. Quantizers give a channel of tiny weights a bias near that limit.
+fn leaves_room<'g>(product: &impl Product<'g>, weights: Quantized<'g>, bias: Term<'g>) -> Result<bool> {
+    let (limit, bias) = (f64::from(i32::MAX), bias.cast(I64)?.unary(Unary::Abs)?);
+    if lies_within(bias, 0.0, limit - 255.0 * 255.0 * product.terms() as f64)? {
+        return Ok(true);
+    }
+    let sizes = weights.stored.cast(I32)?.minus(weights.zero_point.cast(I32)?)?.unary(Unary::Abs)?;
+    let largest = product.apply_to_uniform(bias.graph.scalar(I32, 1), sizes)?.cast(I64)?.times(255.0)?;
+    lies_within(largest.plus(bias)?, 0.0, limit)
 }

@@ -54,6 +54,10 @@ impl<'g> Product<'g> for Matmul {
         self.apply(value.broadcast(&row)?, right)
     }
 
+    fn terms(&self) -> usize {
+        self.left.last().copied().unwrap_or(0)
+    }
+
     fn scale_of_result(&self, scale: Term<'g>) -> Option<Term<'g>> {
         match scale.shape()[..] {
             [] => Some(scale),
@@ -70,12 +74,16 @@ fn matmul<'g>(node: &Node<'g>) -> Results<'g> {
 }
 
 fn gemm<'g>(node: &Node<'g>) -> Results<'g> {
-    let matrix = |position, transposed| {
+    let transposed = |position, flag| {
         let term = node.floats(position)?;
-        ensure!(term.rank() == 2, "input {position} is {}, but must be a matrix", term.ty());
-        if node.flag(transposed)? { term.transpose(&[1, 0]) } else { Ok(term) }
+        let mut order = (0..term.rank()).collect::<Vec<_>>();
+        if let ([.., rows, columns], true) = (&mut order[..], node.flag(flag)?) {
+            std::mem::swap(rows, columns);
+        }
+        term.transpose(&order)
     };
-    let operands = [matrix(0, "transA")?, matrix(1, "transB")?];
+    let operands = [transposed(0, "transA")?, transposed(1, "transB")?];
+    ensure!(operands[1].rank() == 2, "input 1 has rank {}, but must be a matrix", operands[1].rank());
     let (product, alpha, beta) =
         (Matmul::of(operands[0]), node.float_or("alpha", 1.0)?, node.float_or("beta", 1.0)?);
     let bias = node.optional(2).filter(|_| beta != 0.0).map(|bias| bias.term);

@@ -45,12 +45,15 @@ fn batch<'g>(node: &Node<'g>) -> Results<'g> {
     one(x.times(spread(factor)?)?.plus(spread(offset)?)?)
 }
 
-/// Gives `x` a mean of 0 and a variance of 1 over `dims`, in at least f32.
-fn standardized<'g>(node: &Node, x: Term<'g>, dims: &[usize]) -> Result<Term<'g>> {
+/// Gives `x` a mean of 0 and a variance of 1 over `dims`, in at least f32. The mean that it had and the factor that
+/// it took come second and third.
+fn standardized<'g>(node: &Node, x: Term<'g>, dims: &[usize]) -> Result<[Term<'g>; 3]> {
     let x = x.cast(x.element().accumulator())?;
-    let centered = x.minus(x.reduce(ReduceKind::Mean, dims)?)?;
+    let mean = x.reduce(ReduceKind::Mean, dims)?;
+    let centered = x.minus(mean)?;
     let variance = centered.times(centered)?.reduce(ReduceKind::Mean, dims)?;
-    centered.times(variance.plus(node.float_or("epsilon", 1e-5)?)?.unary(Unary::Rsqrt)?)
+    let factor = variance.plus(node.float_or("epsilon", 1e-5)?)?.unary(Unary::Rsqrt)?;
+    Ok([centered.times(factor)?, mean, factor])
 }
 
 fn grouped<'g>(node: &Node<'g>, groups: usize) -> Results<'g> {
@@ -62,8 +65,8 @@ fn grouped<'g>(node: &Node<'g>, groups: usize) -> Results<'g> {
     );
     let split = [shape[0], groups, channels / groups, shape[2..].iter().product()];
     let normal = match groups == channels {
-        true => standardized(node, x, &(2..x.rank()).collect_vec())?,
-        false => standardized(node, x.reshape(&split)?, &[2, 3])?.reshape(&shape)?,
+        true => standardized(node, x, &(2..x.rank()).collect_vec())?[0],
+        false => standardized(node, x.reshape(&split)?, &[2, 3])?[0].reshape(&shape)?,
     };
     // Before opset 21, GroupNormalization had a scale and a bias for each group.
     let by_channel = |position| {
@@ -80,8 +83,10 @@ fn layer<'g>(node: &Node<'g>) -> Results<'g> {
     let x = node.floats(0)?;
     let dims = (x.dim(node.int("axis")?.unwrap_or(-1))?..x.rank()).collect_vec();
     let spread = |position| node.floats(position)?.broadcast(&x.shape());
-    let scaled = standardized(node, x, &dims)?.cast(x.element())?.times(spread(1)?)?;
-    one(if node.optional(2).is_some() { scaled.plus(spread(2)?)? } else { scaled })
+    let [normal, mean, factor] = standardized(node, x, &dims)?;
+    let scaled = normal.cast(x.element())?.times(spread(1)?)?;
+    let y = if node.optional(2).is_some() { scaled.plus(spread(2)?)? } else { scaled };
+    Ok(vec![y.into(), mean.cast(ElementType::F32)?.into(), factor.cast(ElementType::F32)?.into()])
 }
 
 fn local_response<'g>(node: &Node<'g>) -> Results<'g> {

@@ -80,15 +80,16 @@ pub(super) fn transposed(node: &Node, input: &[usize], taps: &[usize]) -> Result
     };
     let mut axes = explicit(node, input, taps)?;
     for (at, axis) in axes.iter_mut().enumerate() {
-        let wanted = wanted.as_ref().map(|shape| shape[at]).or(same.map(|_| axis.input * axis.stride));
+        let wanted = wanted.as_ref().map(|shape| shape[at]);
         ensure!(
             extra[at].max(wanted.unwrap_or(0)) <= Axis::LIMIT,
             "the output is too large in spatial dimension {at}"
         );
         let reach = (axis.input as i64 - 1) * axis.stride as i64 + axis.effective_taps() as i64;
         let full = reach + extra[at] as i64;
-        let (size, low) = match wanted {
-            Some(size) => (size as i64, same.unwrap_or(Same::Lower).low(full - size as i64)),
+        let automatic = same.map(|_| full.min((axis.input * axis.stride) as i64));
+        let (size, low) = match wanted.map(|size| size as i64).or(automatic) {
+            Some(size) => (size, same.unwrap_or(Same::Lower).low(full - size)),
             None => (full - axis.low - axis.high, axis.low),
         };
         ensure!(size >= 0, "the pads remove more than the {full} elements of spatial dimension {at}");

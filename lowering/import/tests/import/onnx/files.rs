@@ -15,7 +15,9 @@ fn names_survive_and_weights_are_resources() {
         assert_eq!(module.entry().unwrap().inputs().unwrap().len(), 1);
         module.operation().text(true)
     });
-    for expected in [r#"conv.name = "image""#, r#"conv.name = "logits""#, r#"loc("logits_node""#, "dense_resource"] {
+    for expected in
+        [r#"conv.name = "image""#, r#"conv.name = "logits""#, r#"loc("logits_node""#, "dense_resource"]
+    {
         assert!(text.contains(expected), "{expected} is not in {text}");
     }
 }
@@ -52,7 +54,8 @@ fn returning(tensor: TensorProto) -> Model {
 
 #[test]
 fn typed_lists_hold_each_type() {
-    let of = |ty: convoy_import::onnx::proto::DataType| TensorProto { data_type: ty.into(), ..Default::default() };
+    let of =
+        |ty: convoy_import::onnx::proto::DataType| TensorProto { data_type: ty.into(), ..Default::default() };
     for tensor in [
         TensorProto { float_data: vec![1.0, 200.0], ..of(Float) },
         TensorProto { double_data: vec![1.0, 200.0], ..of(Double) },
@@ -64,7 +67,8 @@ fn typed_lists_hold_each_type() {
     ] {
         assert_eq!(returning(tensor).run(&[]), [array(&[2], &[1, 200])]);
     }
-    returning(TensorProto { float_data: vec![1.0], ..of(Float) }).refused("initializer 'w': tensor<2xf32> takes 8 bytes");
+    returning(TensorProto { float_data: vec![1.0], ..of(Float) })
+        .refused("initializer 'w': tensor<2xf32> takes 8 bytes");
     returning(of(Int4)).refused("element type int4 is not supported");
 }
 
@@ -79,8 +83,10 @@ fn external_data_comes_only_from_the_models_folder() {
     std::os::unix::fs::symlink("weights/w.bin", folder.join("in")).unwrap();
     let stored = |folder: Option<&Path>, location: &str, offset: &str| {
         let fields = [("location", location), ("offset", offset), ("length", "2")];
-        let external_data = fields.map(|(key, value)| StringStringEntryProto { key: key.into(), value: value.into() }).into();
-        let tensor = TensorProto { data_type: Int8.into(), data_location: 1, external_data, ..Default::default() };
+        let external_data =
+            fields.map(|(key, value)| StringStringEntryProto { key: key.into(), value: value.into() }).into();
+        let tensor =
+            TensorProto { data_type: Int8.into(), data_location: 1, external_data, ..Default::default() };
         Model { folder: folder.map(Path::to_owned), ..returning(tensor) }
     };
     for location in ["weights/w.bin", "./in"] {
@@ -99,13 +105,18 @@ fn external_data_comes_only_from_the_models_folder() {
 #[test]
 fn one_message_lists_every_unsupported_op() {
     let model = Model::new(19).input("x", Float, "2").node("a = LSTM(x)").node("b = Relu(a)");
-    model.node("c = com.example.Relu(b)").refused("2 ops that are not supported:\n  m.onnx (a_node): LSTM\n  m.onnx (c_node): com.example.Relu");
+    model.node("c = com.example.Relu(b)").refused(
+        "2 ops that are not supported:\n  m.onnx (a_node): LSTM\n  m.onnx (c_node): com.example.Relu",
+    );
 }
 
 #[test]
 fn names_must_be_defined_once_and_before_use() {
     let model = Model::new(19).input("x", Float, "2");
-    model.clone().node("y = Relu(y)").refused("(y_node): Relu: no input, initializer or earlier node gives 'y'");
+    model
+        .clone()
+        .node("y = Relu(y)")
+        .refused("(y_node): Relu: no input, initializer or earlier node gives 'y'");
     model.clone().node("x = Relu(x)").refused("'x' is defined twice");
     model.clone().node("y = Add(x)").refused("input 1 is missing");
     model.refused("no outputs");
@@ -113,16 +124,24 @@ fn names_must_be_defined_once_and_before_use() {
 
 #[test]
 fn damaged_files_give_errors_and_no_panic() {
-    let model = Model::new(19).input("x", Float, "1x2x4x4").constant("w", Float, &[2, 2, 1, 1], &[1]).list("s", &[1, -1]);
+    let model = Model::new(19)
+        .input("x", Float, "1x2x4x4")
+        .constant("w", Float, &[2, 2, 1, 1], &[1])
+        .list("s", &[1, -1]);
     let model = model.node("c = ConvTranspose(x,w) strides=[2,2] pads=[1,1,1,1]");
     let whole = model.node("p = MaxPool(c) kernel_shape=[2,2] ceil_mode=1").node("y = Reshape(p,s)").encode();
     let mlir = Mlir::new();
     let error = |bytes: Vec<u8>| {
         let source = Source { name: "m.onnx".into(), bytes: bytes.into(), folder: None };
-        convoy_import::import(mlir.context(), &source, &Sizes::default()).err().map(|error| format!("{error:#}"))
+        convoy_import::import(mlir.context(), &source, &Sizes::default())
+            .err()
+            .map(|error| format!("{error:#}"))
     };
     assert_eq!(error(whole.clone()), None);
-    assert!((0..whole.len()).all(|length| error(whole[..length].to_vec()).is_some_and(|error| error.contains("m.onnx"))));
+    assert!(
+        (0..whole.len())
+            .all(|length| error(whole[..length].to_vec()).is_some_and(|error| error.contains("m.onnx")))
+    );
     let mut random = Random::new(0);
     for _ in 0..2000 {
         let mut bytes = whole.clone();
@@ -135,7 +154,8 @@ fn damaged_files_give_errors_and_no_panic() {
 fn no_op_panics_on_arbitrary_inputs_and_attributes() {
     const INTS: &str = "axis group blocksize size num_groups to keepdims ceil_mode count_include_pad start end \
                         broadcast transA allowzero output_dtype";
-    const LISTS: &str = "axes perm pads strides dilations kernel_shape output_shape output_padding split starts ends";
+    const LISTS: &str =
+        "axes perm pads strides dilations kernel_shape output_shape output_padding split starts ends";
     const TEXTS: [&str; 6] =
         ["auto_pad=SAME_LOWER", "mode=reflect", "mode=linear", "mode=edge", "mode=CRD", "scales=[1.0,0.5]"];
     let (mlir, mut random) = (Mlir::new(), Random::new(0));
@@ -144,19 +164,30 @@ fn no_op_panics_on_arbitrary_inputs_and_attributes() {
     let mut imported = 0;
     for op in convoy_import::onnx::supported_ops().flat_map(|op| [op; 200]) {
         let (mut model, mut inputs) = (Model::new(random.pick(&[6, 10, 13, 21])), Vec::new());
-        for name in &["a", "b", "c", "d", "e", "f", "g", "h"][..random.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 4, 5, 8])] {
+        for name in
+            &["a", "b", "c", "d", "e", "f", "g", "h"][..random.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 4, 5, 8])]
+        {
             let ty = random.pick(&[Float, Float, Float, Int64, Int64, Uint8, Int8]);
             let values = [(); 4].map(|()| random.pick(&numbers) as f64);
             model = match random.one_in(2) {
-                true => model.input(name, ty, random.pick(&["", "0", "2", "2x2", "1x1x0", "1x1x3", "1x4x2x2"])),
-                false => model.constant(name, ty, random.pick(&[&[][..], &[0], &[1], &[2], &[4], &[1, 1, 1]]), &values),
+                true => {
+                    model.input(name, ty, random.pick(&["", "0", "2", "2x2", "1x1x0", "1x1x3", "1x4x2x2"]))
+                }
+                false => model.constant(
+                    name,
+                    ty,
+                    random.pick(&[&[][..], &[0], &[1], &[2], &[4], &[1, 1, 1]]),
+                    &values,
+                ),
             };
             inputs.push(*name);
         }
         let mut node = format!("y = {op}({}) {}", inputs.join(","), random.pick(&TEXTS));
         for _ in 0..random.between(0..=8) {
-            let list: Vec<_> = (0..random.between(1..=2)).map(|_| random.pick(&numbers).to_string()).collect();
-            node += &format!(" {}={} {}=[{}]", random.pick(&ints), list[0], random.pick(&lists), list.join(","));
+            let list: Vec<_> =
+                (0..random.between(1..=2)).map(|_| random.pick(&numbers).to_string()).collect();
+            node +=
+                &format!(" {}={} {}=[{}]", random.pick(&ints), list[0], random.pick(&lists), list.join(","));
         }
         // Taking the shape checks the node without computing a constant, which may be huge.
         match model.node(&node).node("z = Shape(y)").import(mlir.context()) {

@@ -94,13 +94,15 @@ impl Model {
 
     fn encode(&self) -> Vec<u8> {
         let last = self.graph.node.last().filter(|_| self.graph.output.is_empty());
-        let model = last.iter().flat_map(|node| &node.output).fold(self.clone(), |model, name| model.output(name));
+        let model =
+            last.iter().flat_map(|node| &node.output).fold(self.clone(), |model, name| model.output(name));
         let opset_import = vec![OperatorSetIdProto { domain: String::new(), version: self.opset }];
         ModelProto { ir_version: 9, graph: Some(model.graph), opset_import }.encode_to_vec()
     }
 
     fn import<'c>(&self, context: Context<'c>) -> anyhow::Result<Module<'c>> {
-        let source = Source { name: "m.onnx".into(), bytes: self.encode().into(), folder: self.folder.clone() };
+        let source =
+            Source { name: "m.onnx".into(), bytes: self.encode().into(), folder: self.folder.clone() };
         convoy_import::import(context, &source, &self.sizes)
     }
 

@@ -12,7 +12,8 @@ fn on(opset: i64, shape: &str) -> Model {
 fn shape_arithmetic_leaves_no_op() {
     let model = on(17, "2x3x2").constant("zero", Int64, &[], &[0]).list("axes", &[0]).list("rest", &[-1]);
     let model = model.node("s = Shape(x)").node("n = Gather(s,zero)").node("m = Add(n,n)");
-    let model = model.node("l = Unsqueeze(m,axes)").node("t = Concat(l,rest) axis=0").node("y = Reshape(x,t)");
+    let model =
+        model.node("l = Unsqueeze(m,axes)").node("t = Concat(l,rest) axis=0").node("y = Reshape(x,t)");
     assert_eq!(model.ops().into_iter().map(|op| op.0).collect_vec(), [Op::Reshape { shape: vec![4, 3] }]);
     on(17, "2").input("t", Int64, "1").node("y = Reshape(x,t)").refused("input 1 ('t'): it depends on");
 }
@@ -20,7 +21,9 @@ fn shape_arithmetic_leaves_no_op() {
 #[test]
 fn batch_normalization_is_one_multiplication_and_one_addition() {
     let statistics = [("scale", [6, 1]), ("bias", [1, 2]), ("mean", [1, 2]), ("variance", [3, 15])];
-    let model = statistics.iter().fold(on(15, "1x2x2"), |model, (name, list)| model.constant(name, Float, &[2], list));
+    let model = statistics
+        .iter()
+        .fold(on(15, "1x2x2"), |model, (name, list)| model.constant(name, Float, &[2], list));
     let node = "y = BatchNormalization(x,scale,bias,mean,variance) epsilon=1.0";
     model.clone().node(&format!("{node} training_mode=1")).refused("training mode");
     let model = model.node(node);
@@ -31,7 +34,9 @@ fn batch_normalization_is_one_multiplication_and_one_addition() {
 
 #[test]
 fn old_opsets_have_attributes_where_new_ones_have_inputs() {
-    let run = |opset, node| on(opset, "2x2").constant("b", Float, &[2], &[10, -1]).node(node).run(&[&ramp(4)]).remove(0);
+    let run = |opset, node| {
+        on(opset, "2x2").constant("b", Float, &[2], &[10, -1]).node(node).run(&[&ramp(4)]).remove(0)
+    };
     assert_eq!(run(6, "y = Add(x,b) broadcast=1 axis=0"), array(&[2, 2], &[11, 12, 2, 3]));
     assert_eq!(run(7, "y = Add(x,b)"), array(&[2, 2], &[11, 1, 13, 3]));
     assert_eq!(run(6, "y = Clip(x) min=2.0 max=3.0"), array(&[2, 2], &[2, 2, 3, 3]));
@@ -80,7 +85,10 @@ fn resize_places_outputs_as_its_mode_says() {
     };
     let run = |scale, attributes| resized(scale, attributes).run(&[&ramp(4)]).remove(0).1;
     assert_eq!(run(2.0, "mode=linear"), [1.0, 1.25, 1.75, 2.25, 2.75, 3.25, 3.75, 4.0]);
-    assert_eq!(run(1.5, "coordinate_transformation_mode=asymmetric nearest_mode=floor"), [1., 1., 2., 3., 3., 4.]);
+    assert_eq!(
+        run(1.5, "coordinate_transformation_mode=asymmetric nearest_mode=floor"),
+        [1., 1., 2., 3., 3., 4.]
+    );
     assert_eq!(run(0.25, "mode=linear"), [2.5]);
     assert_eq!(run(0.25, "mode=linear coordinate_transformation_mode=pytorch_half_pixel"), [1.0]);
     resized(0.5, "mode=linear antialias=1").refused("antialias is not supported");

@@ -2,13 +2,18 @@
 
 use super::{DataType::*, Model, array};
 use convoy_semantics::ElementType::{F32, I8};
-use convoy_semantics::{ElementType, Op, random::Random};
+use convoy_semantics::{Binary, ElementType, Op, ScalarOp, random::Random};
 use itertools::Itertools;
 
 impl Model {
     /// Adds `{name}_scale` and a uint8 `{name}_zero`.
     fn grid(self, name: &str, scale: f32, zero: i32) -> Self {
-        self.constant(&format!("{name}_scale"), Float, &[], &[scale]).constant(&format!("{name}_zero"), Uint8, &[], &[zero])
+        self.constant(&format!("{name}_scale"), Float, &[], &[scale]).constant(
+            &format!("{name}_zero"),
+            Uint8,
+            &[],
+            &[zero],
+        )
     }
 
     /// Adds `{name}_real`, which is `name` quantized to a grid and back.
@@ -17,12 +22,12 @@ impl Model {
             .node(&format!("{name}_real = DequantizeLinear({name}_q,{grid}_scale,{grid}_zero)"))
     }
 
-    /// The same model, with a step after each DequantizeLinear that hides its integers from the importer.
+    /// The same model, with steps that keep the importer from working on its integers.
     fn in_floats(&self) -> Self {
         let mut model = self.clone().constant("one", Float, &[], &[1]);
         for mut node in std::mem::take(&mut model.graph.node) {
             let name = node.output[0].clone();
-            let is_hidden = node.op_type == "DequantizeLinear";
+            let is_hidden = matches!(node.op_type.as_str(), "DequantizeLinear" | "MaxPool");
             node.output[0] += if is_hidden { "_hidden" } else { "" };
             model.graph.node.push(node);
             if is_hidden {
@@ -47,7 +52,8 @@ fn numbers(random: &mut Random, count: usize, low: f64, span: usize) -> Vec<f64>
 fn padding_means_the_zero_point() {
     let model = Model::new(19).input("x", Uint8, "1x1x3").constant("w", Uint8, &[1, 1, 3], &[1]);
     let model = model.grid("x", 1.0, 128).grid("unit", 1.0, 0);
-    let model = model.node("y = QLinearConv(x,x_scale,x_zero,w,unit_scale,unit_zero,unit_scale,unit_zero) pads=[1,1]");
+    let model = model
+        .node("y = QLinearConv(x,x_scale,x_zero,w,unit_scale,unit_zero,unit_scale,unit_zero) pads=[1,1]");
     assert_eq!(model.run(&[&[129.0, 138.0, 228.0]]), [array(&[1, 1, 3], &[11, 111, 110])]);
     assert_eq!(model.layer_types(), [I8]);
     let unsigned = model.inspect(|module| {
@@ -59,8 +65,10 @@ fn padding_means_the_zero_point() {
 
 #[test]
 fn filters_may_have_zero_points_that_int8_cannot_absorb() {
-    let start = Model::new(19).input("x", Uint8, "1x1x2").grid("x", 1.0, 1).constant("z", Uint8, &[2], &[0, 255]);
-    let (node, x, filter) = ("y = ConvInteger(x,w,x_zero,z) pads=[1,0]", [2.0, 11.0], [255.0, 1.0, 0.0, 254.0]);
+    let start =
+        Model::new(19).input("x", Uint8, "1x1x2").grid("x", 1.0, 1).constant("z", Uint8, &[2], &[0, 255]);
+    let (node, x, filter) =
+        ("y = ConvInteger(x,w,x_zero,z) pads=[1,0]", [2.0, 11.0], [255.0, 1.0, 0.0, 254.0]);
     let expected = [array(&[1, 2, 2], &[1, 265, -1, -265])];
     assert_eq!(start.clone().constant("w", Uint8, &[2, 1, 2], &filter).node(node).run(&[&x]), expected);
     assert_eq!(start.input("w", Uint8, "2x1x2").node(node).run(&[&x, &filter]), expected);
@@ -68,7 +76,8 @@ fn filters_may_have_zero_points_that_int8_cannot_absorb() {
 
 #[test]
 fn quantizing_rounds_before_it_adds_the_zero_point() {
-    let model = Model::new(19).input("x", Float, "5").grid("y", 2.0, 3).node("y = QuantizeLinear(x,y_scale,y_zero)");
+    let model =
+        Model::new(19).input("x", Float, "5").grid("y", 2.0, 3).node("y = QuantizeLinear(x,y_scale,y_zero)");
     assert_eq!(model.run(&[&[1.0, 3.0, 5.0, -100.0, 1e9]]), [array(&[5], &[3, 5, 5, 0, 255])]);
 }
 
@@ -138,4 +147,22 @@ fn a_residual_block_pools_and_multiplies_integers() {
         .node("m_real = DequantizeLinear(m,w_scale) axis=0")
         .node("y = Gemm(flat,m_real,b_real) transB=1");
     assert_same_as_floats(&model, 128, &[I8; 3]);
+}
+
+#[test]
+fn a_bias_joins_the_integer_sums_only_if_they_cannot_overflow() {
+    let with_room = |room: i32| {
+        let model = Model::new(19).input("x", Uint8, "1x1x1").grid("unit", 1.0, 0);
+        let model =
+            model.constant("w", Int8, &[1, 1, 1], &[2]).constant("b", Int32, &[1], &[i32::MAX - room]);
+        let model = ["x", "w", "b"]
+            .iter()
+            .fold(model, |model, name| {
+                model.node(&format!("{name}_real = DequantizeLinear({name},unit_scale)"))
+            })
+            .node("y = Conv(x_real,w_real,b_real)");
+        assert_eq!(model.run(&[&[255.0]]), [array(&[1, 1, 1], &[2f64.powi(31)])]);
+        model.ops().contains(&(ScalarOp::Binary(Binary::Add).into(), F32))
+    };
+    assert_eq!([510, 509].map(with_room), [false, true]);
 }

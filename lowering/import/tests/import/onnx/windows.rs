@@ -47,6 +47,8 @@ fn transposed_convolutions_crop_and_extend() {
     assert_eq!(run("output_shape=[6]"), line(&[10, 102, 20, 203, 30, 300]));
     assert_eq!(run("auto_pad=SAME_UPPER"), line(&[1, 10, 102, 20, 203, 30]));
     assert_eq!(run("auto_pad=SAME_LOWER"), line(&[10, 102, 20, 203, 30, 300]));
+    let sparse = convolved("ConvTranspose", 2, &[1], "strides=[2] auto_pad=SAME_UPPER");
+    assert_eq!(sparse.run(&[&ramp(2)]), line(&[1, 0, 2]));
     convolved("ConvTranspose", 3, &[1, 1, 1], "strides=[2] pads=[4,4]").refused("the pads remove more");
 }
 
@@ -54,7 +56,10 @@ fn transposed_convolutions_crop_and_extend() {
 fn a_grouped_convolution_is_added_to_a_tensor_and_is_an_output_too() {
     let model = Model::new(19).input("x", Float, "1x4x1").constant("w", Float, &[4, 2, 1], &[1, 10, 0, -1]);
     let model = model.node("c = Conv(x,w) group=2").node("y = Add(c,x)").output("c").output("y");
-    assert_eq!(model.run(&[&ramp(4)]), [array(&[1, 4, 1], &[21, -2, 43, -4]), array(&[1, 4, 1], &[22, 0, 46, 0])]);
+    assert_eq!(
+        model.run(&[&ramp(4)]),
+        [array(&[1, 4, 1], &[21, -2, 43, -4]), array(&[1, 4, 1], &[22, 0, 46, 0])]
+    );
 }
 
 #[test]
