@@ -3,6 +3,7 @@
 //! A [`Solver`] turns a convolution into steps of a [`Plan`]. A step launches a [`kernel::Generator`]'s code,
 //! which is built as MLIR ops and which [`llvm`] compiles.
 
+mod cpu;
 mod generic;
 pub mod host;
 pub mod kernel;

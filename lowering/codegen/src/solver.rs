@@ -9,7 +9,11 @@ use serde::{Serialize, de::DeserializeOwned};
 
 /// Every solver. Of two schedules with one estimate, the earlier solver's goes first.
 fn solvers() -> Vec<Registered> {
-    vec![Registered::of::<crate::plain::Plain>()]
+    vec![
+        Registered::of::<crate::cpu::Blocked>(),
+        Registered::of::<crate::cpu::Channelwise>(),
+        Registered::of::<crate::plain::Plain>(),
+    ]
 }
 
 /// A family of kernels. A value of the type is one schedule: its fields are the settings in the IR.
