@@ -35,6 +35,7 @@ impl Val<'_> {
     /// As [`Self::to`], from an integer that is read as unsigned.
     pub fn to_unsigned(self, to: ElementType) -> Self {
         match self.element() {
+            from if from == to => self,
             from if to.is_float() => self.to_unsigned(if from.bits() < 32 { I32 } else { I64 }).to(to),
             from if to.bits() > from.bits() => self.unary("arith.extui", to),
             _ => self.to(to),
