@@ -110,7 +110,7 @@ impl<'k> Pointer<'k> {
 
     fn write(self, draft: Draft<'k>, value: Val<'k>) {
         assert_eq!(value.element(), self.element, "a store of another type");
-        draft.operands(&[value.to_unsigned(stored(self.element)).raw(), self.raw]).finish();
+        draft.operands(&[value.to(stored(self.element)).raw(), self.raw]).finish();
     }
 }
 
