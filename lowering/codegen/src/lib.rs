@@ -4,7 +4,9 @@
 //! which is built as MLIR ops and which [`llvm`] compiles.
 
 mod cpu;
+mod gemm;
 mod generic;
+mod hopper;
 pub mod host;
 pub mod kernel;
 pub mod llvm;

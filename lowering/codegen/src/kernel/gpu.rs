@@ -81,6 +81,37 @@ impl<'k> Kernel<'k> {
     pub fn sync_warp(self) {
         self.draft("nvvm.bar.warp.sync").operands(&[self.i32(-1).raw()]).finish();
     }
+
+    /// Starts a copy of 16 aligned bytes from the GPU's memory to shared memory. With `wanted` unset, it writes
+    /// zeros and reads nothing.
+    pub fn copy_async(self, to: Pointer<'k>, from: Pointer<'k>, wanted: Option<Val<'k>>) {
+        let read = wanted.map(|wanted| wanted.select(self.i32(16), 0).raw());
+        self.draft("nvvm.cp.async.shared.global")
+            .operands(&[to.raw(), from.raw()])
+            .operands(read.as_slice())
+            .attribute("size", self.i32_attribute(16))
+            .attribute("modifier", self.context().parse_attribute("#nvvm<load_cache_modifier cg>"))
+            .finish();
+    }
+
+    /// Waits for all of the thread's own copies.
+    pub fn wait_for_copies(self) {
+        self.draft("nvvm.cp.async.commit.group").finish();
+        self.draft("nvvm.cp.async.wait.group").attribute("n", self.i32_attribute(0)).finish();
+    }
+
+    /// `stmatrix`, on Hopper: writes 8 rows of 16 bytes for each word. Thread `t` has the address of row `t`, and
+    /// word `t % 4` of row `t / 4` of each matrix.
+    pub fn store_matrices(self, row: Pointer<'k>, words: &[Val<'k>]) {
+        let attribute = |text| self.context().parse_attribute(text);
+        self.draft("nvvm.stmatrix")
+            .operands(&[row.raw()])
+            .operands(&words.iter().map(|word| word.raw()).collect::<Vec<_>>())
+            .attribute("layout", attribute("#nvvm.mma_layout<row>"))
+            .attribute("shape", attribute("#nvvm.ld_st_matrix_shape<m = 8, n = 8>"))
+            .attribute("eltType", attribute("#nvvm.ld_st_matrix_elt_type<b16>"))
+            .finish();
+    }
 }
 
 impl<'k> Val<'k> {

@@ -1,0 +1,326 @@
+//! Rewriting a convolution as a product whose rows are aligned and wide enough.
+
+use super::{Form, PIECE, Product, Sweep};
+use crate::{Plan, Slot};
+use anyhow::{Result, ensure};
+use convoy_semantics::Direction::{BackwardFilter, BackwardInput, Forward};
+use convoy_semantics::{
+    Axis, Conversion, Convolution, ElementType, Formula, Map, MapOperand, Op, Pad, ReduceKind, ScalarOp, Slice,
+    Tensor, TensorType, strides,
+};
+
+/// The choices in the rewriting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrangement {
+    /// Takes the filter's width and the channels as one run of channels, for an image that has few.
+    pub fold: bool,
+    /// This many groups become one, with zeros where they do not meet.
+    pub pack: usize,
+    /// The reduction is cut into this many parts, which a second kernel adds in order.
+    pub parts: usize,
+    /// In an input gradient, leaves the filter as it is, for a kernel that transposes it on the way in.
+    pub transposes: bool,
+    /// In a filter gradient, the columns for each tap are a multiple of this.
+    pub span_multiple: usize,
+}
+
+/// An op on one tensor, and any constants that it takes after that one.
+type Stage = (Op, Vec<Tensor>);
+
+/// Ops in a row, and the type that they lead to.
+#[derive(Clone, Debug)]
+pub struct Chain {
+    pub stages: Vec<Stage>,
+    ty: TensorType,
+    /// What each op that is more than a view reads and writes.
+    traffic: Vec<usize>,
+}
+
+/// A convolution as a product and the ops around it.
+#[derive(Clone, Debug)]
+pub struct Arranged {
+    /// From the convolution's two operands to the product's.
+    pub before: [Chain; 2],
+    pub product: Product,
+    /// From the product's result to the convolution's sums, if those are not the same.
+    pub after: Chain,
+    /// Applied last, where the product cannot.
+    pub finish: Option<Map>,
+}
+
+impl Chain {
+    fn new(ty: TensorType) -> Self {
+        Self { stages: Vec::new(), ty, traffic: Vec::new() }
+    }
+
+    fn push(&mut self, op: Op, constants: Vec<Tensor>) -> Result<()> {
+        let types = [self.ty.clone()].into_iter().chain(constants.iter().map(|constant| constant.ty().clone()));
+        let ty = op.result_type(&types.collect::<Vec<_>>())?;
+        if !matches!(op, Op::Reshape { .. }) {
+            self.traffic.push(self.ty.bytes() + ty.bytes());
+        }
+        self.ty = ty;
+        self.stages.push((op, constants));
+        Ok(())
+    }
+
+    fn reshape(&mut self, shape: impl Into<Vec<usize>>) -> Result<()> {
+        self.push(Op::Reshape { shape: shape.into() }, Vec::new())
+    }
+
+    fn pad(&mut self, pad: Pad) -> Result<()> {
+        if pad == Pad::none(&self.ty) { Ok(()) } else { self.push(Op::Pad(pad), Vec::new()) }
+    }
+
+    /// Appends zeros to each dimension, or crops it, to get this shape.
+    fn resize(&mut self, shape: &[usize]) -> Result<()> {
+        let high = shape.iter().zip(&self.ty.shape).map(|(&to, &from)| to as i64 - from as i64).collect();
+        self.pad(Pad { high, ..Pad::none(&self.ty) })
+    }
+
+    /// Takes `[groups, outer, inner]` to `[groups / pack, pack, outer, pack, inner]`, with each group on the diagonal.
+    fn spread_diagonally(&mut self, pack: usize, outer: usize, inner: usize) -> Result<()> {
+        let (element, packs) = (self.ty.element, self.ty.count() / (pack * outer * inner));
+        if pack == 1 {
+            return Ok(());
+        }
+        self.reshape([packs, pack, outer, inner])?;
+        let mask = TensorType::new(ElementType::I1, [pack, pack]);
+        let mask = Tensor::from_fn(mask, |index| i64::from(index % (pack + 1) == 0).into());
+        let mut formula = Formula::new([element, ElementType::I1]);
+        let zero = formula.push(ScalarOp::Constant(element, element.zero()), &[])?;
+        formula.push(ScalarOp::Select, &[1, 0, zero])?;
+        let operands = vec![
+            MapOperand { ty: self.ty.clone(), dims: vec![0, 1, 2, 4] },
+            MapOperand { ty: mask.ty().clone(), dims: vec![1, 3] },
+        ];
+        self.push(Op::Map { shape: vec![packs, pack, outer, pack, inner], map: Map { operands, formula } }, vec![mask])
+    }
+
+    /// The inverse of [`Self::spread_diagonally`].
+    fn take_diagonal(&mut self, pack: usize, outer: usize, inner: usize) -> Result<()> {
+        let packs = self.ty.count() / (pack * pack * outer * inner);
+        if pack == 1 {
+            return Ok(());
+        }
+        let swap = |permutation: &[usize]| Op::Transpose { permutation: permutation.to_vec() };
+        self.reshape([packs, pack, outer, pack, inner])?;
+        self.push(swap(&[0, 1, 3, 2, 4]), Vec::new())?;
+        self.reshape([packs, pack * pack, outer * inner])?;
+        self.push(Op::Slice(Slice { stride: vec![1, pack + 1, 1], ..Slice::all(&self.ty.shape) }), Vec::new())
+    }
+
+    fn plan<'c>(&self, plan: &Plan<'_, 'c>, first: &Slot<'c>) -> Result<Slot<'c>> {
+        self.stages.iter().try_fold(first.clone(), |slot, (op, constants)| {
+            let operands: Vec<_> = [slot].into_iter().chain(constants.iter().cloned().map(Slot::from)).collect();
+            plan.apply(op.clone(), &operands)
+        })
+    }
+}
+
+/// How the innermost run of the image and of the filter is laid out for the product.
+struct Run {
+    /// The filter's width that the run covers, before and after padding: 1 unless it is folded.
+    taps: [usize; 2],
+    /// A group's channels, before and after padding.
+    channels: [usize; 2],
+}
+
+impl Arranged {
+    /// Whether a convolution can be arranged at all, and if not, why.
+    pub fn applies(problem: &Convolution) -> Result<()> {
+        ensure!(problem.is_channels_last(), "needs a channels-last layout, not {}", problem.layout);
+        let types = [problem.operand_types(), vec![problem.result_type()]].concat();
+        ensure!(types.iter().all(|ty| ty.count() > 0), "needs tensors that are not empty");
+        let rows = |ty: &TensorType| ty.shape.iter().rev().skip(1).product::<usize>();
+        ensure!(types.iter().all(|ty| rows(ty) < 1 << 30), "needs fewer than 2^30 pixels");
+        if problem.direction == BackwardInput {
+            let phases = |axis: &Axis| axis.input_dilation == 1 && axis.stride <= 8;
+            ensure!(problem.axes.iter().all(phases), "needs an input gradient's stride to be 8 at most, without input dilation");
+        }
+        Ok(())
+    }
+
+    /// The arrangements that are worth a try, but for their parts and what depends on the kernel.
+    pub fn space(problem: &Convolution) -> Vec<Arrangement> {
+        let plain = Arrangement { fold: false, pack: 1, parts: 1, transposes: false, span_multiple: 1 };
+        let inner = if problem.direction == BackwardInput { problem.group_filters() } else { problem.group_channels() };
+        let bytes = inner * problem.element.bytes();
+        // For each width of a row, the most groups that fit in it.
+        let packs = [32, 64, 128].map(|row| (1..=row / bytes).rfind(|&pack| problem.groups.is_multiple_of(pack)));
+        let packed = packs.into_iter().flatten().map(|pack| Arrangement { pack, ..plain });
+        let folded = (bytes < 64 && Self::folds(problem)).then_some(Arrangement { fold: true, ..plain });
+        let mut all: Vec<_> = [plain].into_iter().chain(packed).chain(folded).collect();
+        all.dedup();
+        all
+    }
+
+    fn folds(problem: &Convolution) -> bool {
+        let is_run = |axis: &Axis| axis.taps > 1 && axis.dilation == 1;
+        problem.direction != BackwardInput && problem.groups == 1 && problem.axes.last().is_some_and(is_run)
+    }
+
+    /// Arranges a convolution that [`Self::applies`] accepts.
+    pub fn new(problem: &Convolution, arrangement: Arrangement) -> Result<Self> {
+        let Arrangement { fold, pack, parts, transposes, span_multiple } = arrangement;
+        ensure!(pack > 0 && problem.groups.is_multiple_of(pack), "pack is {pack}, which does not divide {} groups", problem.groups);
+        ensure!(!fold || Self::folds(problem), "fold needs one group, an undilated filter wider than 1, and no input gradient");
+        ensure!((1..=1024).contains(&parts), "parts is {parts}, but must be in 1..=1024");
+        let (element, direction, groups) = (problem.element, problem.direction, problem.groups / pack);
+        let piece = PIECE / element.bytes();
+        let (channels, filters) = (problem.channels / groups, problem.filters / groups);
+        let (channels, filters) = if direction == BackwardInput { (filters, channels) } else { (channels, filters) };
+
+        let types = problem.operand_types();
+        let (mut image, mut other) = (Chain::new(types[0].clone()), Chain::new(types[1].clone()));
+        let (run, sweeps, batch_pitch) = arrange_image(problem, &mut image, groups, channels, fold)?;
+        let (taps, padded) = (problem.taps() / run.taps[0], run.taps[1] * run.channels[1]);
+        let mut product = Product {
+            form: Form::Gather,
+            element,
+            batch: problem.batch,
+            batch_pitch,
+            sweeps,
+            groups,
+            channels: padded,
+            filters,
+            filter_pitch: filters.next_multiple_of(piece),
+            span: padded.next_multiple_of(span_multiple),
+            parts,
+            sums: problem.sums,
+            epilogue: problem.epilogue.clone(),
+            result: problem.result_type(),
+        };
+        if !fold && product.sweeps.iter().all(Sweep::is_pointwise) {
+            (product.batch, product.batch_pitch, product.sweeps) = (product.windows(), groups * padded, Vec::new());
+        }
+
+        if direction != BackwardFilter {
+            other.spread_diagonally(pack, problem.group_filters() * problem.taps(), problem.group_channels())?;
+        }
+        match direction {
+            Forward => {
+                other.reshape([groups * filters * taps, run.taps[0], channels])?;
+                other.resize(&[groups * filters * taps, run.taps[1], run.channels[1]])?;
+            }
+            BackwardInput if transposes => {
+                product.form = Form::GatherTransposed;
+                other.reshape([groups, channels, taps, filters])?;
+                other.resize(&[groups, padded, taps, product.filter_pitch])?;
+            }
+            BackwardInput => {
+                other.reshape([groups, channels, taps, filters])?;
+                other.push(Op::Transpose { permutation: vec![0, 3, 2, 1] }, Vec::new())?;
+                other.resize(&[groups, filters, taps, padded])?;
+            }
+            BackwardFilter => {
+                product.form = Form::Correlate;
+                other.reshape([product.windows(), groups, filters])?;
+                other.resize(&[product.windows(), groups, product.filter_pitch])?;
+            }
+        }
+        let (after, finish) = arrange_result(problem, &mut product, &run, pack)?;
+        Ok(Self { before: [image, other], product, after, finish })
+    }
+
+    /// The expected microseconds of everything but the product.
+    pub fn overhead(&self) -> f64 {
+        let finish = self.finish.as_ref().map(|_| 2 * self.after.ty.bytes());
+        let traffic = self.before.iter().chain([&self.after]).flat_map(|chain| chain.traffic.clone()).chain(finish);
+        traffic.map(|bytes| 2.0 + bytes as f64 / 2.5e6).sum()
+    }
+
+    /// Adds all the steps, with this kernel for the product.
+    pub fn plan<'c>(&self, kernel: &dyn crate::kernel::Generator, plan: &Plan<'_, 'c>, operands: &[Slot<'c>]) -> Result<Slot<'c>> {
+        let mut inputs = vec![self.before[0].plan(plan, &operands[0])?, self.before[1].plan(plan, &operands[1])?];
+        if self.product.epilogue.is_some() {
+            inputs.extend_from_slice(&operands[2..]);
+        }
+        let sums = self.after.plan(plan, &plan.launch(kernel, &inputs, &self.product.result))?;
+        match &self.finish {
+            Some(map) => plan.apply(Op::Map { shape: sums.ty().shape.clone(), map: map.clone() }, &[&[sums], &operands[2..]].concat()),
+            None => Ok(sums),
+        }
+    }
+}
+
+/// Pads the image where the product cannot, and returns its runs, its sweeps and its batch pitch.
+fn arrange_image(problem: &Convolution, image: &mut Chain, groups: usize, channels: usize, fold: bool) -> Result<(Run, Vec<Sweep>, usize)> {
+    let piece = PIECE / problem.element.bytes();
+    let aligned = |least: usize, times: usize| (least..).find(|size| (size * times).is_multiple_of(piece)).unwrap_or(least);
+    let mut axes = problem.axes.clone();
+    let last = axes.len() - 1;
+    let run = if fold {
+        let padded = aligned(channels, axes[last].stride);
+        Run { taps: [axes[last].taps, aligned(axes[last].taps, padded)], channels: [channels, padded] }
+    } else {
+        Run { taps: [1, 1], channels: [channels, aligned(channels, 1)] }
+    };
+
+    let pixels = &image.ty.shape[..=axes.len()];
+    image.reshape([pixels, &[groups, channels]].concat())?;
+    let mut pad = Pad::none(&image.ty);
+    pad.high[last + 3] = (run.channels[1] - channels) as i64;
+    for (dim, axis) in axes.iter_mut().enumerate() {
+        pad.interior[1 + dim] = axis.input_dilation - 1;
+        (axis.input, axis.input_dilation) = (axis.dilated_input(), 1);
+    }
+    let sweep = if problem.direction == BackwardInput { Sweep::backward } else { Sweep::forward };
+    let mut sweeps: Vec<_> = axes.iter().map(sweep).collect();
+    if fold {
+        // Each window becomes a pixel, and these pixels overlap.
+        let axis = axes[last];
+        let needed = (axis.output() - 1) * axis.stride + run.taps[1];
+        let width = aligned(needed.max((axis.low + axis.input as i64).max(0) as usize), run.channels[1]);
+        (pad.low[1 + last], pad.high[1 + last]) = (axis.low, width as i64 - axis.low - axis.input as i64);
+        sweeps[last] = Sweep::forward(&Axis::new(axis.output(), 1));
+    }
+    image.pad(pad)?;
+    let pitches = strides(&image.ty.shape);
+    sweeps.iter_mut().zip(&pitches[1..]).for_each(|(sweep, &pitch)| sweep.pitch = pitch);
+    if fold {
+        sweeps[last].pitch *= axes[last].stride;
+    }
+    Ok((run, sweeps, pitches[0]))
+}
+
+/// Takes the epilogue off a product whose result is not yet the convolution's, and returns what gets it there.
+fn arrange_result(problem: &Convolution, product: &mut Product, run: &Run, pack: usize) -> Result<(Chain, Option<Map>)> {
+    let is_gradient = product.form == Form::Correlate;
+    if !is_gradient && product.parts == 1 {
+        return Ok((Chain::new(product.result.clone()), None));
+    }
+    let shape = problem.sums_type().shape;
+    let epilogue = product.epilogue.take();
+    if product.parts > 1 || epilogue.is_some() {
+        product.sums = problem.element.accumulator();
+    }
+    let matrix = if is_gradient { vec![problem.filters, product.columns()] } else { shape.clone() };
+    product.result = TensorType::new(product.sums, [&[product.parts], &matrix[..]].concat());
+    let mut after = Chain::new(product.result.clone());
+    if product.parts > 1 {
+        after.push(Op::Reduce { kind: ReduceKind::Sum, dims: vec![0] }, Vec::new())?;
+    }
+    if is_gradient {
+        let rows = problem.filters * product.taps();
+        after.reshape([rows, product.span])?;
+        after.resize(&[rows, product.channels])?;
+        after.reshape([rows, run.taps[1], run.channels[1]])?;
+        after.resize(&[rows, run.taps[0], run.channels[0]])?;
+        after.take_diagonal(pack, problem.group_filters() * problem.taps(), problem.group_channels())?;
+    }
+    after.reshape(shape)?;
+    if epilogue.is_none() && product.sums == problem.sums {
+        return Ok((after, None));
+    }
+    let Map { operands, formula: rest } =
+        epilogue.unwrap_or(Map { operands: Vec::new(), formula: Formula::new([problem.sums]) });
+    let mut formula = Formula::new([&[product.sums], &rest.arguments[1..]].concat());
+    let mut arguments: Vec<_> = (0..formula.arguments.len()).collect();
+    if product.sums != problem.sums {
+        arguments[0] = formula.push(ScalarOp::Convert(Conversion::to(problem.sums)), &[0])?;
+    }
+    formula.inline(&rest, &arguments)?;
+    let finish = Map { operands, formula }.after(after.ty.clone());
+    Ok((after, Some(finish)))
+}

@@ -1,0 +1,164 @@
+//! Hopper's own instructions.
+
+use crate::kernel::{Kernel, Pointer, Space, Val};
+use convoy_ir::{Attribute, Value};
+use convoy_semantics::ElementType::{self, I1, I16, I64};
+use itertools::Itertools;
+
+fn attribute<'k>(k: Kernel<'k>, text: &str) -> Attribute<'k> {
+    k.context().parse_attribute(text)
+}
+
+fn raw<'k>(values: &[Val<'k>]) -> Vec<Value<'k>> {
+    values.iter().map(|value| value.raw()).collect()
+}
+
+/// An `mbarrier`: 8 bytes of shared memory that count arrivals and copied bytes.
+#[derive(Clone, Copy)]
+pub struct Barrier<'k>(pub Kernel<'k>, pub Pointer<'k>);
+
+impl<'k> Barrier<'k> {
+    fn apply(self, name: &str, operands: &[Val<'k>]) -> convoy_ir::Draft<'k> {
+        self.0.draft(name).operands(&[self.1.raw()]).operands(&raw(operands))
+    }
+
+    pub fn initialize(self, arrivals: usize) {
+        self.apply("nvvm.mbarrier.init", &[self.0.i32(arrivals)]).finish();
+    }
+
+    pub fn arrive(self) {
+        self.apply("nvvm.mbarrier.arrive", &[]).finish();
+    }
+
+    /// Arrives, and has the round also wait for this many bytes.
+    pub fn expect(self, bytes: usize) {
+        self.apply("nvvm.mbarrier.arrive.expect_tx", &[self.0.i32(bytes)]).finish();
+    }
+
+    /// Waits for the end of the round with this parity. On a new barrier, parity 1 has ended.
+    pub fn wait(self, parity: Val<'k>) {
+        // The last operand is how many nanoseconds a thread may sleep before it looks again.
+        self.apply("nvvm.mbarrier.try_wait.parity", &[parity, self.0.i32(10_000_000)]).finish();
+    }
+
+    /// Starts a copy by the tensor memory accelerator, whose bytes this barrier counts. Coordinates and offsets go
+    /// innermost first, and only a copy in im2col mode has offsets.
+    pub fn load(self, to: Pointer<'k>, map: usize, coordinates: &[Val<'k>], offsets: &[Val<'k>]) {
+        let k = self.0;
+        let segments = [1, 1, coordinates.len() as i32, 1, offsets.len() as i32, 0, 0, 0];
+        let mode = if offsets.is_empty() { "tile" } else { "im2col" };
+        k.draft("nvvm.cp.async.bulk.tensor.shared.cluster.global")
+            .operands(&[to.to_space(Space::Cluster).raw(), k.tensor_map(map)])
+            .operands(&raw(coordinates))
+            .operands(&[self.1.raw()])
+            .operands(&offsets.iter().map(|offset| offset.to(I16).raw()).collect_vec())
+            .attribute("operandSegmentSizes", k.context().i32_array(&segments))
+            .attribute("mode", attribute(k, &format!("#nvvm.tma_load_mode<{mode}>")))
+            .finish();
+    }
+}
+
+pub fn prefetch_tensor_map(k: Kernel, map: usize) {
+    k.draft("nvvm.prefetch").operands(&[k.tensor_map(map)]).data("tensormap", ()).finish();
+}
+
+/// Set in one thread of the warp. The assembler knows that, and so keeps that thread's work in uniform registers.
+pub fn elect(k: Kernel) -> Val {
+    k.finish(k.draft("nvvm.elect.sync"), &[], I1.into())
+}
+
+/// Has the warpgroup `increase` or `decrease` its registers to this many for each thread.
+pub fn set_registers(k: Kernel, action: &str, count: usize) {
+    let action = attribute(k, &format!("#nvvm<action {action}>"));
+    k.draft("nvvm.setmaxregister").attribute("regCount", k.i32_attribute(count)).attribute("action", action).finish();
+}
+
+/// Waits at a numbered barrier, until this many threads have reached or passed it.
+pub fn wait_at(barrier: Val, threads: usize) {
+    let k = barrier.kernel();
+    let draft = k.draft("nvvm.barrier").operands(&raw(&[barrier, k.i32(threads)]));
+    draft.attribute("operandSegmentSizes", k.context().i32_array(&[1, 1, 0])).finish();
+}
+
+/// Passes a numbered barrier without waiting.
+pub fn pass(barrier: Val, threads: usize) {
+    let k = barrier.kernel();
+    k.draft("nvvm.barrier.arrive").operands(&raw(&[barrier, k.i32(threads)])).finish();
+}
+
+/// The same value, which LLVM can neither compute later nor use earlier than here. It does not know that `wgmma`
+/// works on its registers until a wait.
+pub fn pin(value: Val) -> Val {
+    let (k, constraints) = (value.kernel(), if value.element().is_float() { "=f,0" } else { "=r,0" });
+    let draft = k.draft("llvm.inline_asm").data("asm_string", "").data("constraints", constraints);
+    k.finish(draft.data("has_side_effects", ()), &[value], value.ty())
+}
+
+/// A matrix in shared memory, as `wgmma` reads it: in boxes whose lines are swizzled.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrix {
+    /// The bytes in a line: 32, 64 or 128.
+    pub line: usize,
+    /// Unless lines run along the reduction, the bytes from one box to the next.
+    pub transposed: Option<usize>,
+}
+
+impl Matrix {
+    /// The descriptor of the matrix at this address. Adding `n` to it moves it by `16 * n` bytes.
+    pub fn descriptor<'k>(self, start: Pointer<'k>) -> Val<'k> {
+        let swizzle = i64::from(8 - self.line.ilog2());
+        let (leading, stride) = (self.transposed.unwrap_or(16) as i64 / 16, 8 * self.line as i64 / 16);
+        ((start.address() & 0x3ffff) >> 4).to_unsigned(I64) | (leading << 16 | stride << 32 | swizzle << 62)
+    }
+
+    /// The bytes from one instruction's share of the reduction to the next. Only 16-bit types are ever transposed.
+    pub fn slice_pitch(self) -> usize {
+        if self.transposed.is_some() { 16 * self.line } else { 32 }
+    }
+}
+
+/// `wgmma`: starts adding the product of 64 rows and 32 bytes of the reduction to a warpgroup's sums.
+pub fn multiply<'k>(element: ElementType, operands: [(Matrix, Val<'k>); 2], sums: &[Val<'k>]) -> Vec<Val<'k>> {
+    let (k, [(left, a), (right, b)]) = (sums[0].kernel(), operands);
+    let (context, sum) = (k.context(), sums[0].ty());
+    let fields = std::iter::repeat_n(sum.element, sums.len()).join(", ");
+    let fields = context.parse_type(&format!("!llvm.struct<({fields})>"));
+    let position = |index: usize| context.i64_array(&[index as i64]);
+    let packed = sums.iter().enumerate().fold(k.draft("llvm.mlir.poison").value(fields), |packed, (index, sum)| {
+        k.draft("llvm.insertvalue").operands(&[packed, sum.raw()]).attribute("position", position(index)).value(fields)
+    });
+    let (from, to) = match element {
+        ElementType::I8 => ("s8", "s32"),
+        ElementType::F16 => ("f16", "f32"),
+        ElementType::BF16 => ("bf16", "f32"),
+        _ => ("tf32", "f32"),
+    };
+    let layout = |is_row: bool| format!("#nvvm.mma_layout<{}>", if is_row { "row" } else { "col" });
+    let attributes = [
+        ("shape", format!("#nvvm.shape<m = 64, n = {}, k = {}>", 2 * sums.len(), 32 / element.bytes())),
+        ("typeA", format!("#nvvm.wgmma_type<{from}>")),
+        ("typeB", format!("#nvvm.wgmma_type<{from}>")),
+        ("typeD", format!("#nvvm.wgmma_type<{to}>")),
+        ("scaleA", "#nvvm.wgmma_scale_in<one>".to_owned()),
+        ("scaleB", "#nvvm.wgmma_scale_in<one>".to_owned()),
+        ("scaleD", "#nvvm.wgmma_scale_out<one>".to_owned()),
+        ("layoutA", layout(left.transposed.is_none())),
+        ("layoutB", layout(right.transposed.is_some())),
+    ];
+    let draft = k.draft("nvvm.wgmma.mma_async").operands(&[packed, a.raw(), b.raw()]);
+    let added = attributes.iter().fold(draft, |draft, (name, text)| draft.attribute(name, attribute(k, text))).value(fields);
+    let field = |index| k.finish(k.draft("llvm.extractvalue").operands(&[added]).attribute("position", position(index)), &[], sum);
+    (0..sums.len()).map(field).collect()
+}
+
+/// Writes a group of multiplications, with the fence before them and the commit after.
+pub fn in_group(k: Kernel, multiplications: impl FnOnce()) {
+    k.draft("nvvm.wgmma.fence.aligned").finish();
+    multiplications();
+    k.draft("nvvm.wgmma.commit.group.sync.aligned").finish();
+}
+
+/// Waits until no more than this many groups of multiplications are under way.
+pub fn wait_for_groups(k: Kernel, pending: usize) {
+    k.draft("nvvm.wgmma.wait.group.sync.aligned").data("group", pending).finish();
+}
