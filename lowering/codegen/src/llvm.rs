@@ -26,13 +26,24 @@ pub enum Form {
 /// Compiles kernels' modules, on all cores.
 pub fn compile(kernels: &[Operation], target: Target, form: Form) -> Result<Vec<Vec<u8>>> {
     static TARGETS: std::sync::Once = std::sync::Once::new();
-    TARGETS.call_once(|| targets::Target::initialize_all(&Default::default()));
+    TARGETS.call_once(initialize);
     // An MLIR context belongs to one thread, so each kernel travels as bytecode.
     let sources: Vec<_> = kernels.iter().map(|kernel| kernel.bytecode()).collect();
     sources
         .par_iter()
         .map_init(Mlir::new, |mlir, source| compile_one(mlir.context(), source, target, form))
         .collect()
+}
+
+fn initialize() {
+    targets::Target::initialize_all(&Default::default());
+    // Only this option makes addresses in shared memory 32 bits wide.
+    let arguments = [c"convoy".as_ptr(), c"-nvptx-short-ptr".as_ptr()];
+    // SAFETY: the strings are static, and no other thread uses LLVM yet.
+    #[allow(unsafe_code)]
+    unsafe {
+        inkwell::llvm_sys::support::LLVMParseCommandLineOptions(2, arguments.as_ptr(), c"".as_ptr());
+    }
 }
 
 fn compile_one(context: Context, bytecode: &[u8], target: Target, form: Form) -> Result<Vec<u8>> {

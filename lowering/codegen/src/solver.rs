@@ -9,7 +9,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 /// Every solver. Of two schedules with one estimate, the earlier solver's goes first.
 fn solvers() -> Vec<Registered> {
-    vec![Registered::of::<crate::hopper::Hopper>(),
+    vec![
+        Registered::of::<crate::hopper::Hopper>(),
         Registered::of::<crate::cpu::Blocked>(),
         Registered::of::<crate::cpu::Channelwise>(),
         Registered::of::<crate::plain::Plain>(),

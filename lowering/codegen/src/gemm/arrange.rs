@@ -5,8 +5,8 @@ use crate::{Plan, Slot};
 use anyhow::{Result, ensure};
 use convoy_semantics::Direction::{BackwardFilter, BackwardInput, Forward};
 use convoy_semantics::{
-    Axis, Conversion, Convolution, ElementType, Formula, Map, MapOperand, Op, Pad, ReduceKind, ScalarOp, Slice,
-    Tensor, TensorType, strides,
+    Axis, Conversion, Convolution, ElementType, Formula, Map, MapOperand, Op, Pad, ReduceKind, ScalarOp,
+    Slice, Tensor, TensorType, strides,
 };
 
 /// The choices in the rewriting.
@@ -54,7 +54,8 @@ impl Chain {
     }
 
     fn push(&mut self, op: Op, constants: Vec<Tensor>) -> Result<()> {
-        let types = [self.ty.clone()].into_iter().chain(constants.iter().map(|constant| constant.ty().clone()));
+        let types =
+            [self.ty.clone()].into_iter().chain(constants.iter().map(|constant| constant.ty().clone()));
         let ty = op.result_type(&types.collect::<Vec<_>>())?;
         if !matches!(op, Op::Reshape { .. }) {
             self.traffic.push(self.ty.bytes() + ty.bytes());
@@ -94,7 +95,10 @@ impl Chain {
             MapOperand { ty: self.ty.clone(), dims: vec![0, 1, 2, 4] },
             MapOperand { ty: mask.ty().clone(), dims: vec![1, 3] },
         ];
-        self.push(Op::Map { shape: vec![packs, pack, outer, pack, inner], map: Map { operands, formula } }, vec![mask])
+        self.push(
+            Op::Map { shape: vec![packs, pack, outer, pack, inner], map: Map { operands, formula } },
+            vec![mask],
+        )
     }
 
     /// The inverse of [`Self::spread_diagonally`].
@@ -112,7 +116,8 @@ impl Chain {
 
     fn plan<'c>(&self, plan: &Plan<'_, 'c>, first: &Slot<'c>) -> Result<Slot<'c>> {
         self.stages.iter().try_fold(first.clone(), |slot, (op, constants)| {
-            let operands: Vec<_> = [slot].into_iter().chain(constants.iter().cloned().map(Slot::from)).collect();
+            let operands: Vec<_> =
+                [slot].into_iter().chain(constants.iter().cloned().map(Slot::from)).collect();
             plan.apply(op.clone(), &operands)
         })
     }
@@ -136,7 +141,10 @@ impl Arranged {
         ensure!(types.iter().all(|ty| rows(ty) < 1 << 30), "needs fewer than 2^30 pixels");
         if problem.direction == BackwardInput {
             let phases = |axis: &Axis| axis.input_dilation == 1 && axis.stride <= 8;
-            ensure!(problem.axes.iter().all(phases), "needs an input gradient's stride to be 8 at most, without input dilation");
+            ensure!(
+                problem.axes.iter().all(phases),
+                "needs an input gradient's stride to be 8 at most, without input dilation"
+            );
         }
         Ok(())
     }
@@ -144,10 +152,15 @@ impl Arranged {
     /// The arrangements that are worth a try, but for their parts and what depends on the kernel.
     pub fn space(problem: &Convolution) -> Vec<Arrangement> {
         let plain = Arrangement { fold: false, pack: 1, parts: 1, transposes: false, span_multiple: 1 };
-        let inner = if problem.direction == BackwardInput { problem.group_filters() } else { problem.group_channels() };
+        let inner = if problem.direction == BackwardInput {
+            problem.group_filters()
+        } else {
+            problem.group_channels()
+        };
         let bytes = inner * problem.element.bytes();
         // For each width of a row, the most groups that fit in it.
-        let packs = [32, 64, 128].map(|row| (1..=row / bytes).rfind(|&pack| problem.groups.is_multiple_of(pack)));
+        let packs =
+            [32, 64, 128].map(|row| (1..=row / bytes).rfind(|&pack| problem.groups.is_multiple_of(pack)));
         let packed = packs.into_iter().flatten().map(|pack| Arrangement { pack, ..plain });
         let folded = (bytes < 64 && Self::folds(problem)).then_some(Arrangement { fold: true, ..plain });
         let mut all: Vec<_> = [plain].into_iter().chain(packed).chain(folded).collect();
@@ -163,13 +176,21 @@ impl Arranged {
     /// Arranges a convolution that [`Self::applies`] accepts.
     pub fn new(problem: &Convolution, arrangement: Arrangement) -> Result<Self> {
         let Arrangement { fold, pack, parts, transposes, span_multiple } = arrangement;
-        ensure!(pack > 0 && problem.groups.is_multiple_of(pack), "pack is {pack}, which does not divide {} groups", problem.groups);
-        ensure!(!fold || Self::folds(problem), "fold needs one group, an undilated filter wider than 1, and no input gradient");
+        ensure!(
+            pack > 0 && problem.groups.is_multiple_of(pack),
+            "pack is {pack}, which does not divide {} groups",
+            problem.groups
+        );
+        ensure!(
+            !fold || Self::folds(problem),
+            "fold needs one group, an undilated filter wider than 1, and no input gradient"
+        );
         ensure!((1..=1024).contains(&parts), "parts is {parts}, but must be in 1..=1024");
         let (element, direction, groups) = (problem.element, problem.direction, problem.groups / pack);
         let piece = PIECE / element.bytes();
         let (channels, filters) = (problem.channels / groups, problem.filters / groups);
-        let (channels, filters) = if direction == BackwardInput { (filters, channels) } else { (channels, filters) };
+        let (channels, filters) =
+            if direction == BackwardInput { (filters, channels) } else { (channels, filters) };
 
         let types = problem.operand_types();
         let (mut image, mut other) = (Chain::new(types[0].clone()), Chain::new(types[1].clone()));
@@ -192,11 +213,16 @@ impl Arranged {
             result: problem.result_type(),
         };
         if !fold && product.sweeps.iter().all(Sweep::is_pointwise) {
-            (product.batch, product.batch_pitch, product.sweeps) = (product.windows(), groups * padded, Vec::new());
+            (product.batch, product.batch_pitch, product.sweeps) =
+                (product.windows(), groups * padded, Vec::new());
         }
 
         if direction != BackwardFilter {
-            other.spread_diagonally(pack, problem.group_filters() * problem.taps(), problem.group_channels())?;
+            other.spread_diagonally(
+                pack,
+                problem.group_filters() * problem.taps(),
+                problem.group_channels(),
+            )?;
         }
         match direction {
             Forward => {
@@ -226,28 +252,46 @@ impl Arranged {
     /// The expected microseconds of everything but the product.
     pub fn overhead(&self) -> f64 {
         let finish = self.finish.as_ref().map(|_| 2 * self.after.ty.bytes());
-        let traffic = self.before.iter().chain([&self.after]).flat_map(|chain| chain.traffic.clone()).chain(finish);
+        let traffic =
+            self.before.iter().chain([&self.after]).flat_map(|chain| chain.traffic.clone()).chain(finish);
         traffic.map(|bytes| 2.0 + bytes as f64 / 2.5e6).sum()
     }
 
     /// Adds all the steps, with this kernel for the product.
-    pub fn plan<'c>(&self, kernel: &dyn crate::kernel::Generator, plan: &Plan<'_, 'c>, operands: &[Slot<'c>]) -> Result<Slot<'c>> {
-        let mut inputs = vec![self.before[0].plan(plan, &operands[0])?, self.before[1].plan(plan, &operands[1])?];
+    pub fn plan<'c>(
+        &self,
+        kernel: &dyn crate::kernel::Generator,
+        plan: &Plan<'_, 'c>,
+        operands: &[Slot<'c>],
+    ) -> Result<Slot<'c>> {
+        let mut inputs =
+            vec![self.before[0].plan(plan, &operands[0])?, self.before[1].plan(plan, &operands[1])?];
         if self.product.epilogue.is_some() {
             inputs.extend_from_slice(&operands[2..]);
         }
         let sums = self.after.plan(plan, &plan.launch(kernel, &inputs, &self.product.result))?;
         match &self.finish {
-            Some(map) => plan.apply(Op::Map { shape: sums.ty().shape.clone(), map: map.clone() }, &[&[sums], &operands[2..]].concat()),
+            Some(map) => plan.apply(
+                Op::Map { shape: sums.ty().shape.clone(), map: map.clone() },
+                &[&[sums], &operands[2..]].concat(),
+            ),
             None => Ok(sums),
         }
     }
 }
 
 /// Pads the image where the product cannot, and returns its runs, its sweeps and its batch pitch.
-fn arrange_image(problem: &Convolution, image: &mut Chain, groups: usize, channels: usize, fold: bool) -> Result<(Run, Vec<Sweep>, usize)> {
+fn arrange_image(
+    problem: &Convolution,
+    image: &mut Chain,
+    groups: usize,
+    channels: usize,
+    fold: bool,
+) -> Result<(Run, Vec<Sweep>, usize)> {
     let piece = PIECE / problem.element.bytes();
-    let aligned = |least: usize, times: usize| (least..).find(|size| (size * times).is_multiple_of(piece)).unwrap_or(least);
+    let aligned = |least: usize, times: usize| {
+        (least..).find(|size| (size * times).is_multiple_of(piece)).unwrap_or(least)
+    };
     let mut axes = problem.axes.clone();
     let last = axes.len() - 1;
     let run = if fold {
@@ -285,7 +329,12 @@ fn arrange_image(problem: &Convolution, image: &mut Chain, groups: usize, channe
 }
 
 /// Takes the epilogue off a product whose result is not yet the convolution's, and returns what gets it there.
-fn arrange_result(problem: &Convolution, product: &mut Product, run: &Run, pack: usize) -> Result<(Chain, Option<Map>)> {
+fn arrange_result(
+    problem: &Convolution,
+    product: &mut Product,
+    run: &Run,
+    pack: usize,
+) -> Result<(Chain, Option<Map>)> {
     let is_gradient = product.form == Form::Correlate;
     if !is_gradient && product.parts == 1 {
         return Ok((Chain::new(product.result.clone()), None));

@@ -72,7 +72,11 @@ impl Sweep {
         // The taps of a phase with the outputs that they meet, the last tap first so that the outputs ascend.
         let meetings = |phase: usize| {
             let reach = move |tap: usize| (tap, phase as i64 + axis.low - tap as i64 * dilation);
-            (0..axis.taps).rev().map(reach).filter(|pair| pair.1 % stride == 0).map(|(tap, at)| (tap, at / stride))
+            (0..axis.taps)
+                .rev()
+                .map(reach)
+                .filter(|pair| pair.1 % stride == 0)
+                .map(|(tap, at)| (tap, at / stride))
         };
         let start = (0..axis.stride).flat_map(meetings).map(|pair| pair.1).min().unwrap_or(0);
         let phase = |phase| match meetings(phase).next() {
@@ -152,6 +156,11 @@ impl Product {
         self.sweeps.iter().map(|sweep| sweep.phases.len()).product()
     }
 
+    /// Whether some phase meets no tap, so that its sums are zeros.
+    pub fn has_empty_phase(&self) -> bool {
+        self.sweeps.iter().flat_map(|sweep| &sweep.phases).any(|phase| phase.count == 0)
+    }
+
     /// The rows of one group's product.
     pub fn rows(&self) -> usize {
         if self.form == Form::Correlate { self.filters } else { self.windows() }
@@ -178,6 +187,8 @@ impl Product {
         let image = (self.batch * self.batch_pitch) as f64 * self.sweeps.iter().map(used).product::<f64>();
         let other = if self.form == Form::Correlate { self.windows() } else { self.taps() * self.channels };
         let extras: usize = self.epilogue.iter().flat_map(Map::operand_types).map(|ty| ty.bytes()).sum();
-        (image as usize + other * self.groups * self.filters) * self.element.bytes() + extras + self.result.bytes()
+        (image as usize + other * self.groups * self.filters) * self.element.bytes()
+            + extras
+            + self.result.bytes()
     }
 }

@@ -48,7 +48,11 @@ impl<'a> Store<'a> {
     /// Refuses columns that are not whole pieces of the result.
     pub fn validate(&self) -> Result<()> {
         let multiple = self.lanes() * 4;
-        ensure!(self.columns.is_multiple_of(multiple), "a warp has {} columns, but needs a multiple of {multiple}", self.columns);
+        ensure!(
+            self.columns.is_multiple_of(multiple),
+            "a warp has {} columns, but needs a multiple of {multiple}",
+            self.columns
+        );
         Ok(())
     }
 
@@ -59,9 +63,16 @@ impl<'a> Store<'a> {
 
     /// Starts on an item, by asking for the operands that are as large as the result. The main loop hides the wait.
     /// `row` and `column` are the warp's first in the tile, and `buffers` those after the product's two operands.
-    pub fn begin<'k>(self, item: &Item<'k>, [row, column]: [Val<'k>; 2], shared: Pointer<'k>, buffers: &'a [Pointer<'k>]) -> Share<'a, 'k> {
+    pub fn begin<'k>(
+        self,
+        item: &Item<'k>,
+        [row, column]: [Val<'k>; 2],
+        shared: Pointer<'k>,
+        buffers: &'a [Pointer<'k>],
+    ) -> Share<'a, 'k> {
         let (thread, column) = (row.kernel().thread() % 32, item.column + column);
-        let share = Share { store: self, item: item.clone(), buffers, shared: shared.cast(I8), thread, row, column };
+        let share =
+            Share { store: self, item: item.clone(), buffers, shared: shared.cast(I8), thread, row, column };
         self.staged().for_each(|operand| share.prefetch(operand));
         share
     }
@@ -89,8 +100,10 @@ impl<'a> Store<'a> {
         let (product, columns, mut room) = (&self.tiling.product, self.columns, 2_usize);
         self.operands().iter().positions(move |operand| {
             let bytes = operand.ty.element.bytes();
-            let is_aligned = [product.columns(), columns].iter().all(|count| (count * bytes).is_multiple_of(PIECE));
-            let is_staged = is_aligned && bytes <= room && product.rows() > 1 && operand.is_whole(&product.result.shape);
+            let is_aligned =
+                [product.columns(), columns].iter().all(|count| (count * bytes).is_multiple_of(PIECE));
+            let is_staged =
+                is_aligned && bytes <= room && product.rows() > 1 && operand.is_whole(&product.result.shape);
             room -= if is_staged { bytes } else { 0 };
             is_staged
         })
@@ -101,7 +114,8 @@ impl<'a> Store<'a> {
     }
 
     fn staging_offset(&self, operand: usize) -> usize {
-        let earlier = self.staged().filter(|&earlier| earlier < operand).map(|earlier| self.staging_pitch(earlier));
+        let earlier =
+            self.staged().filter(|&earlier| earlier < operand).map(|earlier| self.staging_pitch(earlier));
         16 * (self.strip_pitch() + self.fragments * earlier.sum::<usize>())
     }
 }
@@ -114,19 +128,30 @@ impl<'k> Share<'_, 'k> {
     /// Whether the product has the warp's column with this number.
     fn has_column(&self, column: Val<'k>) -> Val<'k> {
         let (tiling, count) = (self.store.tiling, self.store.tiling.product.columns());
-        if count.is_multiple_of(tiling.columns) { yes(column.kernel()) } else { (self.column + column).below(count) }
+        if count.is_multiple_of(tiling.columns) {
+            yes(column.kernel())
+        } else {
+            (self.column + column).below(count)
+        }
     }
 
     /// The warp's first column in the result.
     fn result_column(&self) -> Val<'k> {
         let product = &self.store.tiling.product;
-        if product.form == Form::Correlate { self.column } else { self.item.group * product.filters + self.column }
+        if product.form == Form::Correlate {
+            self.column
+        } else {
+            self.item.group * product.filters + self.column
+        }
     }
 
     /// The address of one of the warp's columns in a tensor of the result's shape.
     fn address(&self, tensor: Pointer<'k>, row: Row<'k>, column: Val<'k>) -> Pointer<'k> {
         let width = *self.store.tiling.product.result.shape.last().expect("a result has columns");
-        tensor + row.index.to_unsigned(I64) * width + self.result_column().to_unsigned(I64) + column.to_unsigned(I64)
+        tensor
+            + row.index.to_unsigned(I64) * width
+            + self.result_column().to_unsigned(I64)
+            + column.to_unsigned(I64)
     }
 
     /// Deals the pieces of 16 rows out to the threads. `body` gets a row, a piece in it, and whether there is one.
@@ -163,7 +188,8 @@ impl<'k> Share<'_, 'k> {
         let (k, product, tensor) = (self.thread.kernel(), &self.store.tiling.product, self.buffers[index]);
         let (local, column) = (self.thread / 4 + 8 * half, self.thread % 4 * 2);
         if self.store.staged().contains(&index) {
-            return (self.staging(index, fragment, local).cast(tensor.element()) + column + first).load_vector(2);
+            return (self.staging(index, fragment, local).cast(tensor.element()) + column + first)
+                .load_vector(2);
         }
         let (operand, shape) = (&self.store.operands()[index], &product.result.shape);
         let strides = operand.strides(shape.len());
@@ -172,14 +198,21 @@ impl<'k> Share<'_, 'k> {
         if across.iter().any(|&stride| stride > 0) {
             let row = self.row(fragment, local);
             let place = row.inside.select(row.index, 0).coordinates(&shape[..across.len()]);
-            start = place.into_iter().zip(across).fold(start, |start, (at, &stride)| start + at.to_unsigned(I64) * stride);
+            start = place
+                .into_iter()
+                .zip(across)
+                .fold(start, |start, (at, &stride)| start + at.to_unsigned(I64) * stride);
         }
         // A column that does not exist reads the first instead.
         let at = |offset: usize| match product.columns().is_multiple_of(self.store.tiling.columns) {
-            true => start + (self.result_column() + column).to_unsigned(I64) * along + (first + offset) * along,
+            true => {
+                start + (self.result_column() + column).to_unsigned(I64) * along + (first + offset) * along
+            }
             false => {
                 let column = column + (first + offset);
-                start + self.has_column(column).select(self.result_column() + column, 0).to_unsigned(I64) * along
+                start
+                    + self.has_column(column).select(self.result_column() + column, 0).to_unsigned(I64)
+                        * along
             }
         };
         match along {
@@ -201,7 +234,8 @@ impl<'k> Share<'_, 'k> {
             let width = strip.min(store.columns - first);
             for (fragment, sums) in sums.iter().enumerate() {
                 let places = (first..first + width).step_by(4 * store.lanes()).cartesian_product(0..2);
-                let values = places.map(|(column, half)| self.compute(sums, fragment, half, column)).collect_vec();
+                let values =
+                    places.map(|(column, half)| self.compute(sums, fragment, half, column)).collect_vec();
                 self.stage(&values);
                 k.sync_warp();
                 self.write_strip(fragment, first, width);
@@ -214,9 +248,13 @@ impl<'k> Share<'_, 'k> {
     fn compute(&self, sums: &[Val<'k>], fragment: usize, half: usize, first: usize) -> Val<'k> {
         let (k, product, lanes) = (self.thread.kernel(), &self.store.tiling.product, self.store.lanes());
         let columns = (first..).step_by(8).take(lanes / 2);
-        let sums = k.vector(&columns.clone().flat_map(|column| sums[column / 2 + 2 * half..][..2].to_vec()).collect_vec());
+        let sums = k.vector(
+            &columns.clone().flat_map(|column| sums[column / 2 + 2 * half..][..2].to_vec()).collect_vec(),
+        );
         let Some(epilogue) = &product.epilogue else { return sums.to(product.sums) };
-        let operand = |index| k.vector(&columns.clone().map(|column| self.operand(index, fragment, half, column)).collect_vec());
+        let operand = |index| {
+            k.vector(&columns.clone().map(|column| self.operand(index, fragment, half, column)).collect_vec())
+        };
         let arguments = [sums].into_iter().chain((0..epilogue.operands.len()).map(operand)).collect_vec();
         let result = k.formula(&epilogue.formula, &arguments, lanes, Precision::after(product.sums));
         if result.element() == I1 { result.to(I8) } else { result }
@@ -229,7 +267,10 @@ impl<'k> Share<'_, 'k> {
         if bytes == 4 && k.machine().target == Target::Sm90a {
             let start = self.shared + self.thread % 16 * pitch + self.thread / 16 * PIECE;
             for (index, words) in values.chunks(4).enumerate() {
-                k.store_matrices(start + index * 2 * PIECE, &words.iter().map(|word| word.bitcast(I32)).collect_vec());
+                k.store_matrices(
+                    start + index * 2 * PIECE,
+                    &words.iter().map(|word| word.bitcast(I32)).collect_vec(),
+                );
             }
             return;
         }
@@ -246,13 +287,16 @@ impl<'k> Share<'_, 'k> {
         let unit = 1 << (self.store.tiling.product.columns() * bytes).trailing_zeros().min(PIECE.ilog2());
         let mut pieces = Vec::new();
         self.for_pieces(width * bytes / PIECE, |local, piece, exists| {
-            let data = (self.shared + local * self.store.strip_pitch() + piece * PIECE).cast(I32).load_vector(4);
+            let data =
+                (self.shared + local * self.store.strip_pitch() + piece * PIECE).cast(I32).load_vector(4);
             pieces.push((self.row(fragment, local), piece * (PIECE / bytes), exists, data));
         });
         for (row, column, exists, data) in pieces {
             // With 4 lanes, each word has two values from either half of the piece.
             let data = match data.bitcast(I8) {
-                mixed if bytes == 1 => mixed.shuffle(mixed, (0..16).map(|at| at % 8 / 2 * 4 + at / 8 * 2 + at % 2)),
+                mixed if bytes == 1 => {
+                    mixed.shuffle(mixed, (0..16).map(|at| at % 8 / 2 * 4 + at / 8 * 2 + at % 2))
+                }
                 ordered => ordered,
             };
             let start = (self.address(result, row, column) + first).cast(I8);

@@ -3,7 +3,7 @@
 use super::{Form, Product, Sweep};
 use crate::kernel::{Kernel, Val};
 use anyhow::{Result, ensure};
-use convoy_semantics::ElementType::{I1, I32};
+use convoy_semantics::ElementType::I1;
 use itertools::izip;
 
 /// A product in tiles. Each step of a tile's main loop takes one chunk of the reduction at one tap.
@@ -51,7 +51,10 @@ impl Tiling {
     /// Refuses a split that leaves a part nothing to do, and more tiles than an `i32` counts.
     pub fn validate(&self) -> Result<()> {
         let (parts, all) = (self.product.parts, self.product.depth().div_ceil(self.depth));
-        ensure!((parts - 1) * self.chunks() < all, "{parts} parts are too many for a reduction of {all} chunks");
+        ensure!(
+            (parts - 1) * self.chunks() < all,
+            "{parts} parts are too many for a reduction of {all} chunks"
+        );
         let rows = parts * self.product.result_rows().max(self.product.rows() * self.product.phases());
         ensure!(self.tiles().max(rows).max(self.product.columns()) < 1 << 30, "the product is too large");
         Ok(())
@@ -59,7 +62,12 @@ impl Tiling {
 
     fn grid(&self) -> [usize; 4] {
         let Product { parts, groups, .. } = self.product;
-        [parts, self.product.rows().div_ceil(self.rows), groups, self.product.columns().div_ceil(self.columns)]
+        [
+            parts,
+            self.product.rows().div_ceil(self.rows),
+            groups,
+            self.product.columns().div_ceil(self.columns),
+        ]
     }
 
     /// The number of tiles, each of which is an item in every phase. Neighbours share their rows.
@@ -83,7 +91,7 @@ impl Tiling {
         let at = tile.coordinates(&grid);
         let part = if grid[0] == 1 { k.i32(0) } else { at[0] };
         let shape: Vec<_> = self.product.sweeps.iter().map(|sweep| sweep.phases.len()).collect();
-        k.repeat(I32, self.product.phases(), |phase| {
+        k.for_rolled(k.i32(0), self.product.phases(), 1, |phase| {
             let (row, column) = (at[1] * self.rows, at[3] * self.columns);
             body(&Item { part, group: at[2], row, column, phase: phase.coordinates(&shape) });
         });
@@ -92,14 +100,15 @@ impl Tiling {
     /// The steps of one item, which may be none.
     pub fn steps_of<'k>(&self, item: &Item<'k>) -> Val<'k> {
         let chunks = item.row.kernel().i32(self.chunks());
-        let sweeps = self.product.sweeps.iter().zip(&item.phase).filter(|_| self.product.form != Form::Correlate);
+        let sweeps =
+            self.product.sweeps.iter().zip(&item.phase).filter(|_| self.product.form != Form::Correlate);
         sweeps.fold(chunks, |steps, (sweep, &phase)| steps * look_up(sweep, phase, |phase| phase.count))
     }
 
     /// Writes `body` for each chunk of an item's part. It gets the chunk's start in the reduction.
     pub fn for_chunks<'k>(&self, item: &Item<'k>, body: impl FnOnce(Val<'k>)) {
-        let first = item.part * self.chunks();
-        item.row.kernel().repeat(I32, self.chunks(), |chunk| body((first + chunk) * self.depth));
+        let (k, first) = (item.row.kernel(), item.part * self.chunks());
+        k.for_rolled(k.i32(0), self.chunks(), 1, |chunk| body((first + chunk) * self.depth));
     }
 
     /// Writes `body` for each tap of an item's phase.
@@ -111,7 +120,7 @@ impl Tiling {
         let (k, dim) = (item.row.kernel(), outer.offsets.len());
         let Some(sweep) = self.product.sweeps.get(dim) else { return body(&outer) };
         let phase = item.phase[dim];
-        k.for_range(k.i32(0), look_up(sweep, phase, |phase| phase.count), 1, |nth| {
+        k.for_rolled(k.i32(0), look_up(sweep, phase, |phase| phase.count), 1, |nth| {
             let offset = look_up(sweep, phase, |phase| phase.offset) + nth * sweep.offset_step;
             let tap = look_up(sweep, phase, |phase| phase.tap) + nth * sweep.tap_step;
             let offsets = [&outer.offsets[..], &[offset]].concat();
@@ -138,15 +147,18 @@ impl Tiling {
     /// The image of a window, and its start along each sweep.
     pub fn start_of<'k>(&self, window: Val<'k>) -> (Val<'k>, Vec<Val<'k>>) {
         let place = self.place_of(window);
-        let starts = place[1..].iter().zip(&self.product.sweeps).map(|(&at, sweep)| at * sweep.stride + sweep.start);
+        let starts =
+            place[1..].iter().zip(&self.product.sweeps).map(|(&at, sweep)| at * sweep.stride + sweep.start);
         (place[0], starts.collect())
     }
 
     /// Where an item's row with this number goes.
     pub(super) fn row<'k>(&self, item: &Item<'k>, local: Val<'k>) -> Row<'k> {
         let (k, product, row) = (local.kernel(), &self.product, item.row + local);
-        let mut inside = if product.rows().is_multiple_of(self.rows) { yes(k) } else { row.below(product.rows()) };
-        let mut index = if product.form == Form::Correlate { item.group * product.filters + row } else { row };
+        let mut inside =
+            if product.rows().is_multiple_of(self.rows) { yes(k) } else { row.below(product.rows()) };
+        let mut index =
+            if product.form == Form::Correlate { item.group * product.filters + row } else { row };
         if product.phases() > 1 {
             let place = self.place_of(row);
             index = place[0];

@@ -70,7 +70,10 @@ pub fn elect(k: Kernel) -> Val {
 /// Has the warpgroup `increase` or `decrease` its registers to this many for each thread.
 pub fn set_registers(k: Kernel, action: &str, count: usize) {
     let action = attribute(k, &format!("#nvvm<action {action}>"));
-    k.draft("nvvm.setmaxregister").attribute("regCount", k.i32_attribute(count)).attribute("action", action).finish();
+    k.draft("nvvm.setmaxregister")
+        .attribute("regCount", k.i32_attribute(count))
+        .attribute("action", action)
+        .finish();
 }
 
 /// Waits at a numbered barrier, until this many threads have reached or passed it.
@@ -104,29 +107,36 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    /// The descriptor of the matrix at this address. Adding `n` to it moves it by `16 * n` bytes.
-    pub fn descriptor<'k>(self, start: Pointer<'k>) -> Val<'k> {
-        let swizzle = i64::from(8 - self.line.ilog2());
-        let (leading, stride) = (self.transposed.unwrap_or(16) as i64 / 16, 8 * self.line as i64 / 16);
-        ((start.address() & 0x3ffff) >> 4).to_unsigned(I64) | (leading << 16 | stride << 32 | swizzle << 62)
-    }
-
-    /// The bytes from one instruction's share of the reduction to the next. Only 16-bit types are ever transposed.
-    pub fn slice_pitch(self) -> usize {
-        if self.transposed.is_some() { 16 * self.line } else { 32 }
+    /// The descriptor of one instruction's slice of the reduction, for a matrix at `address + offset`.
+    pub fn at(self, address: Val, offset: usize, slice: usize) -> Val {
+        // Only 16-bit types are ever transposed, so such a slice is 16 lines.
+        let offset = offset + slice * if self.transposed.is_some() { 16 * self.line } else { 32 };
+        let low = ((address & 0x3ffff) >> 4) | (self.transposed.unwrap_or(16) / 16) << 16;
+        let high = (8 * self.line / 16) | (8 - self.line.ilog2() as usize) << 30;
+        address.kernel().assembly("mov.b64 $0, {$1, $2};", "=l,r,r", &[low, low.like(high)], I64)
+            + offset / 16
     }
 }
 
-/// `wgmma`: starts adding the product of 64 rows and 32 bytes of the reduction to a warpgroup's sums.
-pub fn multiply<'k>(element: ElementType, operands: [(Matrix, Val<'k>); 2], sums: &[Val<'k>]) -> Vec<Val<'k>> {
+/// `wgmma`: starts a product of 64 rows over 32 bytes of the reduction, to add to a warpgroup's sums or replace them.
+pub fn multiply<'k>(
+    element: ElementType,
+    operands: [(Matrix, Val<'k>); 2],
+    sums: &[Val<'k>],
+    overwrites: bool,
+) -> Vec<Val<'k>> {
     let (k, [(left, a), (right, b)]) = (sums[0].kernel(), operands);
     let (context, sum) = (k.context(), sums[0].ty());
     let fields = std::iter::repeat_n(sum.element, sums.len()).join(", ");
     let fields = context.parse_type(&format!("!llvm.struct<({fields})>"));
     let position = |index: usize| context.i64_array(&[index as i64]);
-    let packed = sums.iter().enumerate().fold(k.draft("llvm.mlir.poison").value(fields), |packed, (index, sum)| {
-        k.draft("llvm.insertvalue").operands(&[packed, sum.raw()]).attribute("position", position(index)).value(fields)
-    });
+    let packed =
+        sums.iter().enumerate().fold(k.draft("llvm.mlir.poison").value(fields), |packed, (index, sum)| {
+            k.draft("llvm.insertvalue")
+                .operands(&[packed, sum.raw()])
+                .attribute("position", position(index))
+                .value(fields)
+        });
     let (from, to) = match element {
         ElementType::I8 => ("s8", "s32"),
         ElementType::F16 => ("f16", "f32"),
@@ -141,13 +151,22 @@ pub fn multiply<'k>(element: ElementType, operands: [(Matrix, Val<'k>); 2], sums
         ("typeD", format!("#nvvm.wgmma_type<{to}>")),
         ("scaleA", "#nvvm.wgmma_scale_in<one>".to_owned()),
         ("scaleB", "#nvvm.wgmma_scale_in<one>".to_owned()),
-        ("scaleD", "#nvvm.wgmma_scale_out<one>".to_owned()),
+        ("scaleD", format!("#nvvm.wgmma_scale_out<{}>", if overwrites { "zero" } else { "one" })),
         ("layoutA", layout(left.transposed.is_none())),
         ("layoutB", layout(right.transposed.is_some())),
     ];
     let draft = k.draft("nvvm.wgmma.mma_async").operands(&[packed, a.raw(), b.raw()]);
-    let added = attributes.iter().fold(draft, |draft, (name, text)| draft.attribute(name, attribute(k, text))).value(fields);
-    let field = |index| k.finish(k.draft("llvm.extractvalue").operands(&[added]).attribute("position", position(index)), &[], sum);
+    let added = attributes
+        .iter()
+        .fold(draft, |draft, (name, text)| draft.attribute(name, attribute(k, text)))
+        .value(fields);
+    let field = |index| {
+        k.finish(
+            k.draft("llvm.extractvalue").operands(&[added]).attribute("position", position(index)),
+            &[],
+            sum,
+        )
+    };
     (0..sums.len()).map(field).collect()
 }
 

@@ -53,7 +53,7 @@ impl HopperKernel {
     }
 
     fn for_items<'k>(&self, k: Kernel<'k>, body: impl FnOnce(&Item<'k>)) {
-        k.for_range(k.block(), self.tiling.tiles(), k.blocks(), |tile| self.tiling.for_phases(tile, body));
+        k.for_rolled(k.block(), self.tiling.tiles(), k.blocks(), |tile| self.tiling.for_phases(tile, body));
     }
 
     fn produce<'k>(&self, k: Kernel<'k>) {
@@ -75,7 +75,8 @@ impl HopperKernel {
         let work = |item: &Item<'k>| {
             let first_block = warpgroup % self.team() * self.store().fragments;
             let shared = ring.start + self.stages * self.stage_bytes() + warp * self.store().shared_bytes();
-            let share = self.store().begin(item, [first_block * 64 + warp % 4 * 16, k.i32(0)], shared, &buffers[2..]);
+            let share =
+                self.store().begin(item, [first_block * 64 + warp % 4 * 16, k.i32(0)], shared, &buffers[2..]);
             share.finish(&self.multiply(&ring, item, warpgroup, first_block));
         };
         if !self.alternate {
@@ -95,37 +96,59 @@ impl HopperKernel {
     }
 
     /// The sums of a warpgroup's blocks of 64 rows.
-    fn multiply<'k>(&self, ring: &Ring<'_, 'k>, item: &Item<'k>, warpgroup: Val<'k>, first_block: Val<'k>) -> Vec<Vec<Val<'k>>> {
+    fn multiply<'k>(
+        &self,
+        ring: &Ring<'_, 'k>,
+        item: &Item<'k>,
+        warpgroup: Val<'k>,
+        first_block: Val<'k>,
+    ) -> Vec<Vec<Val<'k>>> {
         let (k, loader, element) = (warpgroup.kernel(), Loader(&self.tiling), self.tiling.product.element);
-        let block = || (0..self.tiling.columns / 2).map(|_| k.variable(gpu::pin(k.constant(element.accumulator(), 0)))).collect_vec();
+        // The first step overwrites the sums, unless there may be no such step.
+        let (steps, may_be_empty) = (self.tiling.steps_of(item), self.tiling.product.has_empty_phase());
+        let zero = k.constant(element.accumulator(), 0);
+        let sum = |_| k.variable(if may_be_empty { gpu::pin(zero) } else { zero });
+        let block = || (0..self.tiling.columns / 2).map(sum).collect_vec();
         let sums = (0..self.store().fragments).map(|_| block()).collect_vec();
-        let (steps, previous) = (self.tiling.steps_of(item), k.variable(k.i32(0)));
+        let previous = k.variable(k.i32(0));
         let release_after = |steps: Val<'k>| {
             k.when((k.thread() % 32).equals(0) & !steps.equals(0), || ring.empty(previous.get()).arrive());
         };
-        if self.alternate {
-            gpu::wait_at(warpgroup + 1, 256);
-        }
-        k.for_range(k.i32(0), steps, 1, |step| {
+        let step = |earlier: Val<'k>, overwrites: bool| {
+            let ([left, right], stage) = (loader.matrices(), ring.contents().address());
             ring.full(ring.stage.get()).wait(ring.parity.get());
-            let [left, right] = loader.matrices();
-            let rows = left.descriptor(ring.contents() + first_block * loader.block_pitch());
-            let columns = right.descriptor(ring.contents() + loader.columns_offset());
-            let mut values = sums.iter().map(|block| block.iter().map(|sum| sum.get()).collect_vec()).collect_vec();
+            let rows = stage + first_block * loader.block_pitch();
+            let mut values =
+                sums.iter().map(|block| block.iter().map(|sum| sum.get()).collect_vec()).collect_vec();
             gpu::in_group(k, || {
                 for slice in 0..self.tiling.depth * element.bytes() / 32 {
+                    let columns = right.at(stage, loader.columns_offset(), slice);
                     for (block, values) in values.iter_mut().enumerate() {
-                        let rows = rows + (block * loader.block_pitch() + slice * left.slice_pitch()) / 16;
-                        *values = gpu::multiply(element, [(left, rows), (right, columns + slice * right.slice_pitch() / 16)], values);
+                        let rows = left.at(rows, block * loader.block_pitch(), slice);
+                        *values = gpu::multiply(
+                            element,
+                            [(left, rows), (right, columns)],
+                            values,
+                            overwrites && slice == 0,
+                        );
                     }
                 }
             });
             sums.iter().flatten().zip(values.concat()).for_each(|(sum, value)| sum.set(value));
-            gpu::wait_for_groups(k, 1);
-            release_after(step);
+            if !overwrites {
+                gpu::wait_for_groups(k, 1);
+                release_after(earlier);
+            }
             previous.set(ring.stage.get());
             ring.step();
-        });
+        };
+        if self.alternate {
+            gpu::wait_at(warpgroup + 1, 256);
+        }
+        if !may_be_empty {
+            step(k.i32(0), true);
+        }
+        k.for_rolled(k.i32(usize::from(!may_be_empty)), steps, 1, |earlier| step(earlier, false));
         if self.alternate {
             self.end_turn(warpgroup);
         }

@@ -39,7 +39,11 @@ impl Loader<'_> {
         for sweep in sweeps {
             ensure!(sweep.stride <= 8, "takes strides up to 8, not {}", sweep.stride);
             let fits = corners(sweep).iter().all(|corner| (-range / 2..range / 2).contains(corner));
-            ensure!(fits && (sweep.reach() as i64) < range - 1, "takes padding and filters that reach under {} pixels", range / 2);
+            ensure!(
+                fits && (sweep.reach() as i64) < range - 1,
+                "takes padding and filters that reach under {} pixels",
+                range / 2
+            );
         }
         ensure!(self.0.product.batch_pitch < 1 << 36, "takes images of under 2^36 elements");
         Ok(())
@@ -90,17 +94,33 @@ impl Loader<'_> {
             self.map(OTHER, sizes, pitches, tile[0], TensorMapMode::Tiled(tile))
         };
         match product.form {
-            Form::Gather => vec![self.image_map(depth, rows), other(vec![channels, taps, groups * filters], vec![depth, 1, columns])],
+            Form::Gather => vec![
+                self.image_map(depth, rows),
+                other(vec![channels, taps, groups * filters], vec![depth, 1, columns]),
+            ],
             Form::GatherTransposed => {
-                vec![self.image_map(depth, rows), other(vec![filter_pitch, taps, channels, groups], vec![width, 1, depth, 1])]
+                vec![
+                    self.image_map(depth, rows),
+                    other(vec![filter_pitch, taps, channels, groups], vec![width, 1, depth, 1]),
+                ]
             }
             Form::Correlate => {
-                vec![self.image_map(width, depth), other(vec![filter_pitch, groups, product.windows()], vec![64, 1, depth])]
+                vec![
+                    self.image_map(width, depth),
+                    other(vec![filter_pitch, groups, product.windows()], vec![64, 1, depth]),
+                ]
             }
         }
     }
 
-    fn map(self, buffer: usize, sizes: Vec<usize>, pitches: Vec<usize>, line: usize, mode: TensorMapMode) -> TensorMap {
+    fn map(
+        self,
+        buffer: usize,
+        sizes: Vec<usize>,
+        pitches: Vec<usize>,
+        line: usize,
+        mode: TensorMapMode,
+    ) -> TensorMap {
         let element = self.0.product.element;
         let strides = pitches.into_iter().map(|pitch| pitch * element.bytes()).collect();
         let (steps, swizzle) = (vec![1; sizes.len()], line * element.bytes());
@@ -110,12 +130,14 @@ impl Loader<'_> {
     fn image_map(self, channels: usize, pixels: usize) -> TensorMap {
         let product = &self.0.product;
         let each = |field: fn(&Sweep) -> usize| product.sweeps.iter().rev().map(field);
-        let corner = |end: usize| product.sweeps.iter().rev().map(|sweep| corners(sweep)[end] as i32).collect();
+        let corner =
+            |end: usize| product.sweeps.iter().rev().map(|sweep| corners(sweep)[end] as i32).collect();
         let mode = match product.sweeps.len() {
             0 => TensorMapMode::Tiled(vec![channels, pixels]),
             _ => TensorMapMode::Im2col { lower: corner(0), upper: corner(1), channels, pixels },
         };
-        let sizes = chain!([product.groups * product.channels], each(|sweep| sweep.size), [product.batch]).collect();
+        let sizes =
+            chain!([product.groups * product.channels], each(|sweep| sweep.size), [product.batch]).collect();
         let pitches = chain!(each(|sweep| sweep.pitch), [product.batch_pitch]).collect();
         let steps = chain!([1], each(|sweep| sweep.stride), [1]).collect();
         TensorMap { steps, ..self.map(IMAGE, sizes, pitches, channels, mode) }
@@ -125,12 +147,20 @@ impl Loader<'_> {
     pub fn load<'k>(self, item: &Item<'k>, fill: Fill<'_, 'k>) {
         let (tiling, product, line) = (self.0, &self.0.product, self.line());
         let boxes = || (0..tiling.columns).step_by(self.column_box());
-        let image = |barrier: Barrier<'k>, to, (batch, starts): &(Val<'k>, Vec<Val<'k>>), tap: &Tap<'k>, channel| {
-            let at = chain!([item.group * product.channels + channel], starts.iter().rev().copied(), [*batch]);
-            barrier.load(to, IMAGE, &at.collect::<Vec<_>>(), &tap.offsets.iter().rev().copied().collect::<Vec<_>>());
-        };
+        let image =
+            |barrier: Barrier<'k>, to, (batch, starts): &(Val<'k>, Vec<Val<'k>>), tap: &Tap<'k>, channel| {
+                let at =
+                    chain!([item.group * product.channels + channel], starts.iter().rev().copied(), [*batch]);
+                barrier.load(
+                    to,
+                    IMAGE,
+                    &at.collect::<Vec<_>>(),
+                    &tap.offsets.iter().rev().copied().collect::<Vec<_>>(),
+                );
+            };
         if product.form == Form::Correlate {
-            let taps: Vec<_> = boxes().map(|column| (column, tiling.tap_of_column(item.column + column))).collect();
+            let taps: Vec<_> =
+                boxes().map(|column| (column, tiling.tap_of_column(item.column + column))).collect();
             return tiling.for_chunks(item, |window| {
                 let start = tiling.start_of(window);
                 fill(&|stage, barrier| {
@@ -150,10 +180,20 @@ impl Loader<'_> {
                     image(barrier, stage, &start, tap, channel);
                     let columns = stage + self.columns_offset();
                     if product.form == Form::Gather {
-                        return barrier.load(columns, OTHER, &[channel, tap.index, item.group * product.filters + item.column], &[]);
+                        return barrier.load(
+                            columns,
+                            OTHER,
+                            &[channel, tap.index, item.group * product.filters + item.column],
+                            &[],
+                        );
                     }
                     for column in boxes() {
-                        barrier.load(columns + column * line, OTHER, &[item.column + column, tap.index, channel, item.group], &[]);
+                        barrier.load(
+                            columns + column * line,
+                            OTHER,
+                            &[item.column + column, tap.index, channel, item.group],
+                            &[],
+                        );
                     }
                 });
             });

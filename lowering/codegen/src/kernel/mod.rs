@@ -145,13 +145,30 @@ impl<'k> Kernel<'k> {
         step: impl Operand<'k>,
         body: impl FnOnce(Val<'k>),
     ) {
-        let bounds = [start, start.like(end), start.like(step)].map(Val::raw);
-        let op = self.draft("scf.for").operands(&bounds).regions(1).finish();
-        let block = op.add_block(0, &[start.raw().ty()]);
+        self.write_loop([start, start.like(end), start.like(step)], body);
+    }
+
+    /// As [`Self::for_range`], but neither LLVM nor the GPU's assembler unrolls it.
+    pub fn for_rolled(
+        self,
+        start: Val<'k>,
+        end: impl Operand<'k>,
+        step: impl Operand<'k>,
+        body: impl FnOnce(Val<'k>),
+    ) {
+        let annotation = self.context().parse_attribute("#llvm.loop_annotation<unroll = <disable = true>>");
+        self.write_loop([start, start.like(end), start.like(step)], body)
+            .set_attribute("loop_annotation", annotation);
+    }
+
+    fn write_loop(self, bounds: [Val<'k>; 3], body: impl FnOnce(Val<'k>)) -> Operation<'k> {
+        let op = self.draft("scf.for").operands(&bounds.map(Val::raw)).regions(1).finish();
+        let block = op.add_block(0, &[bounds[0].raw().ty()]);
         self.inside(block, || {
-            body(Val::new(self, block.arguments()[0], start.ty()));
+            body(Val::new(self, block.arguments()[0], bounds[0].ty()));
             self.draft("scf.yield").finish();
         });
+        op
     }
 
     /// A loop from 0 up to `count`, with a counter of this type. A single round is written without a loop.
