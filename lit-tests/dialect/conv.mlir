@@ -98,3 +98,15 @@ func.func @shapes(%x: tensor<2x4xf32>) {
   %12 = conv.resize linear %x coordinates(half_pixel) scales [[1, 1], [7, 5]] : tensor<2x4xf32> -> tensor<2x5xf32>
   return
 }
+
+// A number does not take the op's type for its own.
+// CHECK-LABEL: @pad_values
+func.func @pad_values(%x: tensor<2xf32>, %i: tensor<2xi64>) {
+  // CHECK-NEXT: value -1.5 : tensor<2xf32>
+  %0 = conv.pad %x low [1] high [0] value -1.5 : tensor<2xf32> -> tensor<3xf32>
+  // CHECK-NEXT: value 255 : tensor<2xi64>
+  %1 = conv.pad %i low [1] high [0] value 255 : tensor<2xi64> -> tensor<3xi64>
+  // CHECK-NEXT: value -9223372036854775808 : tensor<2xi64>
+  %2 = conv.pad %i low [1] high [0] value -9223372036854775808 : tensor<2xi64> -> tensor<3xi64>
+  return
+}

@@ -1,5 +1,5 @@
 // Each limit, just at it and just over it.
-// RUN: conv-opt %s --conv-fuse-epilogue=max-ops=2 2>&1 | FileCheck %s --check-prefix=AT --implicit-check-not=remark
+// RUN: grep -v expected- %s | conv-opt --conv-fuse-epilogue=max-ops=2 2>&1 | FileCheck %s --check-prefix=AT --implicit-check-not=remark
 // RUN: conv-opt %s --conv-fuse-epilogue=max-ops=1 --verify-diagnostics | FileCheck %s --check-prefix=OVER
 // RUN: conv-opt %s --conv-fuse-elementwise=max-ops=2 | FileCheck %s --check-prefix=AT
 // RUN: conv-opt %s --conv-fuse-elementwise=max-ops=1 | FileCheck %s --check-prefix=OVER

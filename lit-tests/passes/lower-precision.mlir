@@ -1,5 +1,5 @@
 // RUN: conv-opt %s --conv-lower-precision --verify-diagnostics | FileCheck %s
-// RUN: conv-opt %s --conv-lower-precision=type=bf16 2>&1 | FileCheck %s --check-prefix=BF16 --implicit-check-not=remark
+// RUN: grep -v expected- %s | conv-opt --conv-lower-precision=type=bf16 2>&1 | FileCheck %s --check-prefix=BF16 --implicit-check-not=remark
 // RUN: not conv-opt %s --conv-lower-precision=type=i8 2>&1 | FileCheck %s --check-prefix=WRONG
 
 // WRONG: possible values: f16, bf16

@@ -1,5 +1,5 @@
 // RUN: conv-opt %s --conv-simplify --verify-diagnostics | FileCheck %s
-// RUN: conv-opt %s --conv-simplify=exact=true 2>&1 | FileCheck %s --check-prefix=EXACT --implicit-check-not=conv.backward_input
+// RUN: grep -v expected- %s | conv-opt --conv-simplify=exact=true 2>&1 | FileCheck %s --check-prefix=EXACT --implicit-check-not=conv.backward_input
 
 // EXACT: not read as an input gradient: that changes the order of its sums, and 'exact' is set
 

@@ -23,23 +23,33 @@ inline void printKeyword(OpAsmPrinter &printer, Operation *, StringAttr keyword)
   printer.printKeywordOrString(keyword.getValue());
 }
 
-// `3`, `-0.5`, `inf` or `nan`.
+// `3`, `-0.5`, `inf` or `nan`. It never takes a type, since a colon after it belongs to the op.
 inline ParseResult parseNumber(OpAsmParser &parser, Attribute &number) {
   Builder &builder = parser.getBuilder();
   SMLoc start = parser.getCurrentLocation();
   bool negative = succeeded(parser.parseOptionalMinus());
+  APInt whole;
+  if (OptionalParseResult parsed = parser.parseOptionalInteger(whole); parsed.has_value()) {
+    if (failed(*parsed))
+      return failure();
+    whole = whole.zext(std::max(whole.getBitWidth(), 64u) + 1);
+    if (negative)
+      whole.negate();
+    if (!whole.isSignedIntN(64))
+      return parser.emitError(start, "the integer does not fit 64 bits");
+    number = builder.getI64IntegerAttr(whole.getSExtValue());
+    return success();
+  }
   if (succeeded(parser.parseOptionalKeyword("inf")))
     number = builder.getF64FloatAttr(INFINITY);
   else if (succeeded(parser.parseOptionalKeyword("nan")))
     number = builder.getF64FloatAttr(NAN);
-  else if (parser.parseAttribute(number))
+  else if (parser.parseAttribute(number, builder.getF64Type()))
     return failure();
-  if (!isa<FloatAttr, IntegerAttr>(number))
+  auto real = dyn_cast<FloatAttr>(number);
+  if (!real)
     return parser.emitError(start, "expected a number");
-  if (auto real = dyn_cast<FloatAttr>(number); real && negative)
-    number = builder.getF64FloatAttr(-real.getValueAsDouble());
-  else if (negative)
-    number = IntegerAttr::get(cast<IntegerAttr>(number).getType(), -cast<IntegerAttr>(number).getValue());
+  number = builder.getF64FloatAttr(negative ? -real.getValueAsDouble() : real.getValueAsDouble());
   return success();
 }
 

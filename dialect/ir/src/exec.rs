@@ -47,6 +47,9 @@ pub(crate) fn verify(op: Operation) -> Result<()> {
     let types =
         |values: Vec<Value>| values.into_iter().map(|value| value.ty().shaped()).collect::<Result<Vec<_>>>();
     let buffers = types([op.operands(), op.results()].concat())?;
+    for (value, ty) in op.operands().into_iter().chain(op.results()).zip(&buffers) {
+        ensure!(value.ty() == op.context().buffer_type(ty), "{} is not a plain row-major buffer", value.ty());
+    }
     let expect_problem = |buffers: &[TensorType]| {
         let problem = problem_of(op.blocks()[0])?;
         let tensors = types([problem.operands(), problem.results()].concat())?;

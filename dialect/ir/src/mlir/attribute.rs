@@ -150,7 +150,17 @@ impl<'c> Attribute<'c> {
     /// Reads plain data: the inverse of [`Context::attribute`]. Dense integer arrays read as sequences too, and
     /// a symbol reference as its name.
     pub fn read<T: DeserializeOwned>(self) -> Result<T> {
-        Ok(serde_json::from_value(self.data()?)?)
+        serde_json::from_value(self.data()?).map_err(|error| {
+            // The commonest mistake should not be reported in the names of Rust's types.
+            let message = error.to_string();
+            match message
+                .strip_prefix("invalid value: integer `-")
+                .and_then(|rest| rest.split_once("`, expected u"))
+            {
+                Some((magnitude, _)) => anyhow::anyhow!("-{magnitude} is negative"),
+                None => error.into(),
+            }
+        })
     }
 
     fn data(self) -> Result<Data> {
