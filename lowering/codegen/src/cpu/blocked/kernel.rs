@@ -177,7 +177,7 @@ impl Tiles {
             for (&row, sums) in rows.iter().zip(operands.sums.chunks(self.vectors)) {
                 let input = (row + step * steps.stride).load().splat(self.lanes);
                 for (sum, &filter) in sums.iter().zip(&filters) {
-                    sum.update(|sum| self.product.add(sum, input, filter));
+                    sum.update(|sum| pinned(self.product.add(sum, input, filter)));
                 }
             }
         }
@@ -228,4 +228,17 @@ struct Operands<'a, 'k> {
 fn prefetch<'k>(k: Kernel<'k>, place: Pointer<'k>) {
     let [read, second_level, data] = [0, 2, 1].map(|flag| k.i32(flag).raw());
     k.intrinsic("llvm.prefetch", &[place.raw(), read, second_level, data], &[]);
+}
+
+/// The same register, which must be computed by this point. Left free, LLVM regroups integer sums and moves loads
+/// up, and then spills the tile.
+fn pinned(sum: Val) -> Val {
+    let constraints = match std::env::consts::ARCH {
+        "x86_64" => "=v,0",
+        "aarch64" => "=w,0",
+        _ => return sum,
+    };
+    let k = sum.kernel();
+    let nothing = k.draft("llvm.inline_asm").data("asm_string", "").data("constraints", constraints);
+    k.finish(nothing.data("has_side_effects", ()), &[sum], sum.ty())
 }
