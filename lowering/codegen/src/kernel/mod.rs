@@ -4,6 +4,7 @@
 //! A value made inside a loop or a branch is gone after it, so what must last lives in a [`Variable`], which LLVM
 //! keeps in a register. Misuse, such as adding values of two types, is a bug in a generator and panics.
 
+mod coefficients;
 mod convert;
 mod formula;
 mod gpu;

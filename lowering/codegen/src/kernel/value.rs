@@ -2,7 +2,7 @@
 
 use super::Kernel;
 use convoy_ir::{Type, Value};
-use convoy_semantics::ElementType::{self, I1, I32, I64};
+use convoy_semantics::ElementType::{self, BF16, I1, I16, I32, I64};
 use convoy_semantics::{Predicate, Scalar, TensorType};
 
 /// The type of a scalar, which has one lane, or of a vector.
@@ -66,7 +66,10 @@ impl<'k> Operand<'k> for Val<'k> {
 
 impl<'k> Operand<'k> for Scalar {
     fn to_val(self, k: Kernel<'k>, ty: Ty) -> Val<'k> {
-        let value = k.draft("arith.constant").attribute("value", k.context().scalar(ty.element, self));
+        let (held, mut bytes) = (k.held_as(ty.element), [0; 8]);
+        ty.element.write(self, &mut bytes[..ty.element.bytes()]);
+        let value = if held == ty.element { self } else { held.read(&bytes, 0) };
+        let value = k.draft("arith.constant").attribute("value", k.context().scalar(held, value));
         k.finish(value, &[], ty.element.into()).splat(ty.lanes)
     }
 }
@@ -85,10 +88,16 @@ number_operands!(i32 as i64, i64 as i64, usize as i64, f64 as f64);
 impl<'k> Kernel<'k> {
     /// The MLIR type.
     pub fn ty(self, ty: impl Into<Ty>) -> Type<'k> {
-        match ty.into() {
+        let ty = ty.into();
+        match ty.with(self.held_as(ty.element)) {
             Ty { element, lanes: 1 } => self.context().element_type(element),
             Ty { element, lanes } => self.context().vector_type(&TensorType::new(element, [lanes])),
         }
+    }
+
+    /// The host holds a bf16 as its bits, since LLVM calls a library even to move one there.
+    fn held_as(self, element: ElementType) -> ElementType {
+        if element == BF16 && !self.machine().is_gpu() { I16 } else { element }
     }
 
     /// A number, in every lane.

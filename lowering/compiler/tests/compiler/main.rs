@@ -1,3 +1,57 @@
-//! Programs through the whole compiler, run on the host and compared with the interpreter.
+//! Compiled programs against the interpreter.
 
 mod cpu;
+mod math;
+mod ops;
+mod scalars;
+mod sweeps;
+
+use convoy_bundle::Bundle;
+use convoy_compiler::Options;
+use convoy_ir::{Context, Mlir, Module, interpreter};
+use convoy_semantics::{Op, Tensor};
+use itertools::Itertools;
+
+/// An op and the values of its operands.
+#[derive(Clone, Debug)]
+struct Case {
+    op: Op,
+    operands: Vec<Tensor>,
+}
+
+impl Case {
+    fn new(op: impl Into<Op>, operands: impl Into<Vec<Tensor>>) -> Self {
+        Self { op: op.into(), operands: operands.into() }
+    }
+}
+
+/// One program with a result for each case, and its inputs.
+fn program<'c>(context: Context<'c>, cases: &[Case]) -> (Module<'c>, Vec<Tensor>) {
+    let inputs = cases.iter().flat_map(|case| case.operands.clone()).collect_vec();
+    let types = inputs.iter().map(|input| input.ty().clone()).collect_vec();
+    let module = Module::build(context, &types, |builder, mut arguments| {
+        let mut own = |case: &Case| arguments.split_off(..case.operands.len()).unwrap();
+        cases.iter().map(|case| builder.op(case.op.clone(), own(case))).collect()
+    });
+    (module.unwrap(), inputs)
+}
+
+fn compile(module: &mut Module, options: &Options) -> Bundle {
+    convoy_compiler::compile(module, options).unwrap_or_else(|error| panic!("{error:#}"))
+}
+
+/// Compiles and runs the cases as one program, and asserts that each result matches the interpreter's.
+#[track_caller]
+fn assert_matches(cases: &[Case], options: &Options) {
+    let mlir = Mlir::new();
+    let (mut module, inputs) = program(mlir.context(), cases);
+    let expected = interpreter::expect(module.entry().unwrap(), &inputs, Default::default()).unwrap();
+    let found = convoy_runtime::run(&compile(&mut module, options), &inputs).unwrap();
+    let wrong = cases.iter().zip_eq(expected).zip_eq(found).filter_map(|((case, expected), found)| {
+        let report = expected.compare(&found).unwrap();
+        let types = case.operands.iter().map(Tensor::ty).join(", ");
+        (!report.matches()).then(|| format!("{:?} of {types}: {report}", case.op))
+    });
+    let wrong = wrong.collect_vec();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}

@@ -1,0 +1,64 @@
+#!/usr/bin/env python3
+"""Prints lowering/codegen/src/kernel/coefficients.rs. Needs mpmath; format the output with rustfmt.
+
+Each polynomial interpolates its function at Chebyshev nodes, in 100 digits, which is within a small factor of the
+best polynomial of its degree. The degree is the least whose error stays under a share of the type's spacing at 1.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from mpmath import mp  # type: ignore
+
+Real = Any
+mp.dps = 100
+
+HEADER = """//! The polynomials of `math.rs`, highest power first, for f32 and for f64. `scripts/fit_math.py` prints this file.
+
+type Polynomials = [&'static [f64]; 2];"""
+
+
+def exp_tail(r: Real) -> Real:
+    return mp.hyp1f1(1, 3, r) / 2
+
+
+def log_tail(z: Real) -> Real:
+    return mp.hyp2f1(1, 2.5, 3.5, z) * 2 / 5
+
+
+def erf_tail(z: Real) -> Real:
+    return mp.hyp1f1(0.5, 1.5, -z) * 2 / mp.sqrt(mp.pi) - 1
+
+
+def scaled_erfc(t: Real) -> Real:
+    x = 3 * (1 + t) / (1 - t)
+    return (x + 3) * mp.exp(x * x) * mp.erfc(x)
+
+
+def fit(function: Callable[[Real], Real], low: float, high: float, bound: float) -> list[float]:
+    terms = 1
+    while True:
+        nodes = [(low + high + (high - low) * mp.cospi(mp.mpf(2 * i + 1) / (2 * terms))) / 2 for i in range(terms)]
+        powers = mp.matrix([[node**power for power in reversed(range(terms))] for node in nodes])
+        found = list(mp.lu_solve(powers, [function(node) for node in nodes]))
+        points = mp.linspace(low, high, 101)
+        if all(abs(mp.fdot(found, [x**p for p in reversed(range(terms))]) - function(x)) < bound for x in points):
+            return [float(coefficient) for coefficient in found]
+        terms += 1
+
+
+def main() -> None:
+    tables = [
+        ("EXP", "`(exp(r) - 1 - r) / r²` for `|r| <= 0.35`", exp_tail, -0.35, 0.35, 0.25),
+        ("LOG", "`(2 atanh(s) - 2s - 2s³/3) / s⁵` in `s² <= 0.0295`", log_tail, 0.0, 0.0295, 4.0),
+        ("ERF", "`erf(x) / x - 1` in `x² <= 1`", erf_tail, 0.0, 1.0, 0.125),
+        ("ERFC", "`(x + 3) exp(x²) erfc(x)` in `(x - 3) / (x + 3)`, for `0 <= x <= 28`", scaled_erfc, -1.0, 0.81, 0.25),
+    ]
+    print(HEADER)
+    for name, meaning, function, low, high, share in tables:
+        polynomials = [fit(function, low, high, share * spacing) for spacing in (2.0**-23, 2.0**-52)]
+        print(f"\n/// {meaning}.\npub const {name}: Polynomials = [&{polynomials[0]}, &{polynomials[1]}];")
+
+
+if __name__ == "__main__":
+    main()
