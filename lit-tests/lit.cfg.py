@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import platform
 import shutil
 
 import lit.formats
@@ -19,5 +20,6 @@ config.test_source_root = str(root / "lit-tests")
 config.test_exec_root = str(binaries / "lit")
 config.environment["PATH"] = os.pathsep.join([str(binaries), str(llvm / "bin"), os.environ["PATH"]])
 config.substitutions.append(("%root", str(root)))
+config.available_features.add(platform.machine())
 if shutil.which("ptxas"):
     config.available_features.add("ptxas")

@@ -89,6 +89,7 @@ fn mark_convergent(module: &inkwell::module::Module) {
 fn target_machine(target: Target) -> Result<TargetMachine> {
     let (triple, cpu, features) = match target {
         Target::Host => {
+            host::validate()?;
             let features = host::features().iter().map(|feature| format!("+{feature}")).collect::<Vec<_>>();
             (TargetMachine::get_default_triple(), "generic".to_owned(), features.join(","))
         }

@@ -1,7 +1,7 @@
 //! Any convolution as a forward one with channels last.
 
 use super::phase::{self, Part};
-use crate::{Machine, Plan, Slot, host};
+use crate::{Machine, Plan, Slot};
 use anyhow::{Context, Result, ensure};
 use convoy_semantics::{Axis, Convolution, DimOrder, Direction, Layout, Op, Pad, Role, Slice, permute};
 use itertools::Itertools;
@@ -40,9 +40,8 @@ impl<'a> Forward<'a> {
     /// Refuses a problem that the host's solvers cannot take.
     pub fn applies(original: &'a Convolution, machine: &Machine) -> Result<()> {
         ensure!(!machine.is_gpu(), "runs only on the host");
-        host::validate()?;
-        ensure!(original.operations() > 0.0, "needs operands that are not empty");
-        ensure!(original.axes.iter().all(|axis| axis.input > 0), "needs operands that are not empty");
+        let is_empty = Role::ALL.iter().any(|&role| original.shape(role).contains(&0));
+        ensure!(!is_empty, "needs tensors that are not empty");
         let Forward { problem, .. } = Self::of(original);
         problem.validate().context("cannot see it as a forward convolution")?;
         let volume = |size: fn(&Axis) -> f64| problem.axes.iter().map(size).product::<f64>();

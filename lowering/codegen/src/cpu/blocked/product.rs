@@ -113,7 +113,7 @@ impl Product {
 
     /// Reads one step of `lanes` packed filters into a register.
     pub fn load_filter(self, from: Pointer, lanes: usize) -> Val {
-        let steps = from.load_vector(lanes);
+        let steps = from.load_unaligned(lanes);
         if self == Self::Pair { steps.bitcast(I8).to(I16).bitcast(I32) } else { steps }
     }
 
