@@ -307,6 +307,8 @@ fn float_binary(op: Binary, a: f64, b: f64) -> f64 {
         Binary::Mul => a * b,
         Binary::Div => a / b,
         Binary::Rem => a % b,
+        // Past this exponent, `libm` is hundreds of spacings off for a base near 1.
+        Binary::Pow if b.abs() > 2f64.powi(31) => a.powf(b),
         Binary::Pow => libm::pow(a, b),
         Binary::Max | Binary::Min if a.is_nan() || b.is_nan() => f64::NAN,
         Binary::Max => std::cmp::max_by(a, b, f64::total_cmp),
