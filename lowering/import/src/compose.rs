@@ -2,7 +2,7 @@
 
 use convoy_ir::{Builder, Failure, Value};
 use convoy_semantics::{
-    Binary, ElementType, Op, Predicate, Scalar, ScalarOp, Slice, Tensor, TensorType, Unary, reference,
+    Binary, ElementType, Op, Pad, Predicate, Scalar, ScalarOp, Slice, Tensor, TensorType, Unary, reference,
 };
 
 pub(crate) type Built<'c> = Result<Value<'c>, Failure<'c>>;
@@ -19,6 +19,12 @@ pub(crate) trait Compose<'c>: Copy {
     fn compare(self, predicate: Predicate, left: Value<'c>, right: Value<'c>) -> Built<'c>;
 
     fn select(self, condition: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Built<'c>;
+
+    /// Turns unsigned order into signed order, and back.
+    fn flip_sign(self, value: Value<'c>) -> Built<'c>;
+
+    /// A pad whose added elements are those of `background`, which has the result's type.
+    fn overlay(self, value: Value<'c>, pad: Pad, background: Value<'c>) -> Built<'c>;
 
     /// The tensor whose elements are their own positions along a dimension.
     fn iota(self, element: ElementType, shape: &[usize], dim: usize) -> Built<'c>;
@@ -55,6 +61,19 @@ impl<'c> Compose<'c> for Builder<'c> {
 
     fn select(self, condition: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Built<'c> {
         self.op(ScalarOp::Select, &[condition, then, otherwise])
+    }
+
+    fn flip_sign(self, value: Value<'c>) -> Built<'c> {
+        self.with_constant(Binary::Xor, value, value.tensor_type().element.range().0)
+    }
+
+    fn overlay(self, value: Value<'c>, pad: Pad, background: Value<'c>) -> Built<'c> {
+        if let Some(constant) = background.splat() {
+            return self.pad(value, Pad { value: constant, ..pad });
+        }
+        let ones = self.splat(&value.tensor_type().with_element(ElementType::I1), 1);
+        let is_own = self.pad(ones, Pad { value: 0.into(), ..pad.clone() })?;
+        self.select(is_own, self.pad(value, pad)?, background)
     }
 
     fn iota(self, element: ElementType, shape: &[usize], dim: usize) -> Built<'c> {

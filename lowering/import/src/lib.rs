@@ -1,7 +1,9 @@
 //! Readers that turn users' programs into the `conv` dialect.
 
+mod combine;
 mod compose;
 pub mod driver;
+mod linalg;
 pub mod onnx;
 mod scan;
 mod stablehlo;
@@ -41,5 +43,5 @@ pub fn import<'c>(context: Context<'c>, source: &Source, sizes: &Sizes) -> Resul
 
 /// Every pass in this crate.
 pub fn declarations() -> Vec<Declaration> {
-    vec![]
+    vec![Declaration::pass::<linalg::ConvertConvToLinalg>()]
 }

@@ -1,7 +1,7 @@
 //! MLIR, as text or bytecode.
 
 use crate::scan::{File, Token};
-use crate::{Source, stablehlo};
+use crate::{Source, linalg, stablehlo};
 use anyhow::{Context as _, Result, bail};
 use convoy_ir::{Context, Module};
 use itertools::Itertools;
@@ -14,7 +14,7 @@ pub(crate) fn import<'c>(context: Context<'c>, source: &Source) -> Result<Module
     if source.bytes.starts_with(b"ML\xefR") {
         let module = bytecode(context, source)?;
         name_arguments(&module, None);
-        return Ok(module);
+        return linalg::normalize(context, module);
     }
     let text = decode(&source.bytes)
         .with_context(|| format!("{} is not MLIR text, MLIR bytecode or an ONNX model", source.name))?;
@@ -24,7 +24,7 @@ pub(crate) fn import<'c>(context: Context<'c>, source: &Source) -> Result<Module
     }
     let module = Module::parse(context, file.text, file.name)?;
     name_arguments(&module, Some(&file));
-    Ok(module)
+    linalg::normalize(context, module)
 }
 
 fn bytecode<'c>(context: Context<'c>, source: &Source) -> Result<Module<'c>> {

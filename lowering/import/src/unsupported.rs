@@ -43,3 +43,20 @@ impl Unsupported {
         }
     }
 }
+
+/// The error of a valid op that is not supported in this use. The reader notes it and goes on.
+#[derive(Debug)]
+pub(crate) struct Refusal(pub String);
+
+impl Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// Refuses an op. The words follow its name, as in `stablehlo.power on integers`.
+pub(crate) fn refuse<T>(how: impl Display) -> Result<T> {
+    Err(Refusal(how.to_string()).into())
+}

@@ -26,19 +26,3 @@ pub(crate) fn import<'c>(context: Context<'c>, file: &File) -> Result<Module<'c>
     module.verify().map(|()| module)
 }
 
-/// The error of a valid op that is not supported in this use. The reader notes it and goes on.
-#[derive(Debug)]
-struct Refusal(String);
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Refusal {}
-
-/// Refuses an op. The words follow its name, as in `stablehlo.power on integers`.
-fn refuse<T>(how: impl std::fmt::Display) -> Result<T> {
-    Err(Refusal(how.to_string()).into())
-}

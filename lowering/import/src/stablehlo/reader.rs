@@ -3,9 +3,8 @@
 use super::known::Known;
 use super::ops::{self, Lowering, Site};
 use super::syntax::{Attribute, Node, Program, Region, Shaped, Type, Use};
-use super::{Refusal, refuse};
 use crate::scan::{Cursor, unescape};
-use crate::unsupported::Unsupported;
+use crate::unsupported::{Refusal, Unsupported, refuse};
 use anyhow::{Context as _, Result, bail, ensure};
 use convoy_ir::{Builder, Context, Diagnostic, Function, Location, Module, Value};
 use convoy_semantics::Port;

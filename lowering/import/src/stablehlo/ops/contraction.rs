@@ -3,7 +3,7 @@
 use super::elementwise::convert;
 use super::{Site, other_dims};
 use crate::stablehlo::reader::{Operand, Reader};
-use crate::stablehlo::refuse;
+use crate::unsupported::refuse;
 use crate::stablehlo::syntax::Attribute;
 use anyhow::{Context, Result, bail, ensure};
 use convoy_ir::Value;

@@ -4,7 +4,7 @@ use super::Site;
 use super::elementwise::{convert, spread};
 use crate::compose::Compose;
 use crate::stablehlo::reader::{Operand, Reader};
-use crate::stablehlo::refuse;
+use crate::unsupported::refuse;
 use crate::stablehlo::syntax::Attribute;
 use anyhow::{Context, Result, ensure};
 use convoy_semantics::{ElementType, Predicate, Unary};

@@ -1,13 +1,14 @@
 //! Elementwise ops, where StableHLO's unsigned integers and booleans are spelled with signed operations.
 
 use super::Site;
+use crate::combine::{binary, twice_as_wide};
 use crate::compose::Compose;
 use crate::stablehlo::reader::{Operand, Reader};
-use crate::stablehlo::refuse;
+use crate::unsupported::refuse;
 use crate::stablehlo::syntax::Attribute;
 use anyhow::{Context, Result, bail, ensure};
 use convoy_ir::{Builder, Value};
-use convoy_semantics::ElementType::{self, BF16, F16, F32, F64, I1, I8, I16, I32, I64};
+use convoy_semantics::ElementType::{self, BF16, F16, F32, F64, I1, I8, I64};
 use convoy_semantics::{Binary, Conversion, Overflow, Predicate, Rounding, ScalarOp, Unary};
 
 #[derive(Clone, Copy)]
@@ -169,32 +170,6 @@ fn of_one<'c>(kind: Kind, site: &Site<'_, '_, 'c>) -> Result<Value<'c>> {
     })
 }
 
-/// A binary op on values that may be unsigned or booleans.
-pub(super) fn binary<'c>(
-    builder: Builder<'c>,
-    op: Binary,
-    left: Value<'c>,
-    right: Value<'c>,
-    unsigned: bool,
-) -> Result<Value<'c>> {
-    let element = left.tensor_type().element;
-    Ok(match op {
-        Binary::Add | Binary::Max if element == I1 => builder.binary(Binary::Or, left, right)?,
-        Binary::Mul | Binary::Min if element == I1 => builder.binary(Binary::And, left, right)?,
-        Binary::Pow if !element.is_float() => return refuse("on integers"),
-        Binary::Max | Binary::Min if unsigned => {
-            flip_sign(builder, builder.binary(op, flip_sign(builder, left)?, flip_sign(builder, right)?)?)?
-        }
-        Binary::Div | Binary::Rem if unsigned => {
-            let widening = Conversion { unsigned, ..Conversion::to(twice_as_wide(element)?) };
-            let wide =
-                builder.binary(op, builder.convert(left, widening)?, builder.convert(right, widening)?)?;
-            builder.convert(wide, Conversion::narrowing(element, Overflow::Wrap))?
-        }
-        _ => builder.binary(op, left, right)?,
-    })
-}
-
 /// StableHLO's conversion: a float truncates and saturates, an integer wraps, and a boolean is "not zero".
 pub(super) fn convert<'c>(
     builder: Builder<'c>,
@@ -218,25 +193,11 @@ pub(super) fn convert<'c>(
     })
 }
 
-fn twice_as_wide(element: ElementType) -> Result<ElementType> {
-    match element {
-        I1 | I8 => Ok(I16),
-        I16 => Ok(I32),
-        I32 => Ok(I64),
-        _ => refuse("on ui64"),
-    }
-}
-
-/// Turns unsigned order into signed order, and back.
-pub(super) fn flip_sign<'c>(builder: Builder<'c>, x: Value<'c>) -> Result<Value<'c>> {
-    Ok(builder.with_constant(Binary::Xor, x, x.tensor_type().element.range().0)?)
-}
-
 /// A value whose signed order is the operand's own.
 fn ordered<'c>(builder: Builder<'c>, operand: Operand<'c>) -> Result<Value<'c>> {
     match operand.value.tensor_type().element {
         I1 => Ok(builder.convert(operand.value, Conversion::to(I8))?),
-        _ if operand.unsigned => flip_sign(builder, operand.value),
+        _ if operand.unsigned => Ok(builder.flip_sign(operand.value)?),
         _ => Ok(operand.value),
     }
 }

@@ -4,11 +4,11 @@
 //! are compared with every position there is, which suits the labels of a loss but not a large table.
 
 use super::elementwise::convert;
-use super::reduction::Combiner;
+use crate::combine::Combiner;
 use super::{Site, other_dims};
 use crate::compose::Compose;
 use crate::stablehlo::reader::{Operand, Reader};
-use crate::stablehlo::refuse;
+use crate::unsupported::refuse;
 use crate::stablehlo::syntax::Attribute;
 use anyhow::{Context, Result, ensure};
 use convoy_ir::{Builder, Value};

@@ -1,29 +1,22 @@
 //! `reduce`, `reduce_window` and `select_and_scatter`.
 
-use super::elementwise::{self, Kind, binary, flip_sign, spread};
+use super::elementwise::{self, Kind, spread};
 use super::{Site, other_dims};
+use crate::combine::Combiner;
 use crate::compose::Compose;
 use crate::stablehlo::reader::{Operand, Reader};
-use crate::stablehlo::refuse;
+use crate::unsupported::refuse;
 use crate::stablehlo::syntax::{Node, Region};
 use anyhow::{Context, Result, ensure};
 use convoy_ir::{Builder, Value};
 use convoy_semantics::{
-    Binary, ElementType, Op, Pool, PoolKind, Predicate, ReduceKind, Scalar, Unary, permute,
+    Binary, ElementType, Op, Pool, PoolKind, Predicate, ReduceKind, Unary, permute,
 };
 use itertools::Itertools;
 
-/// A way to combine elements that the dialect has an op for.
-#[derive(Clone, Copy)]
-pub(super) struct Combiner {
-    pub kind: ReduceKind,
-    pub element: ElementType,
-    pub unsigned: bool,
-}
-
 impl Combiner {
     /// The combiner that one of an op's regions is, for elements like the operand's.
-    pub fn of(site: &Site, region: usize, operand: Operand) -> Option<Self> {
+    pub(super) fn of(site: &Site, region: usize, operand: Operand) -> Option<Self> {
         let name = match site.node.optional(&["applies"]) {
             Some(name) => name.word().ok()?.rsplit('.').next()?,
             None => only_op(site.node.regions.get(region)?)?.0.mnemonic(),
@@ -40,39 +33,6 @@ impl Combiner {
             _ => return None,
         };
         Some(Self { kind, element, unsigned: operand.unsigned })
-    }
-
-    /// The value that changes nothing.
-    pub fn identity(self) -> Scalar {
-        let (least, greatest) = if self.unsigned { (0.into(), (-1).into()) } else { self.element.range() };
-        self.element.fit(match self.kind {
-            ReduceKind::Sum | ReduceKind::Mean => 0.into(),
-            ReduceKind::Product => 1.into(),
-            ReduceKind::Max => least,
-            ReduceKind::Min => greatest,
-        })
-    }
-
-    pub fn pair<'c>(self, builder: Builder<'c>, left: Value<'c>, right: Value<'c>) -> Result<Value<'c>> {
-        let op = match self.kind {
-            ReduceKind::Sum | ReduceKind::Mean => Binary::Add,
-            ReduceKind::Product => Binary::Mul,
-            ReduceKind::Max => Binary::Max,
-            ReduceKind::Min => Binary::Min,
-        };
-        binary(builder, op, left, right, self.unsigned)
-    }
-
-    pub fn reduce<'c>(self, builder: Builder<'c>, x: Value<'c>, dims: Vec<usize>) -> Result<Value<'c>> {
-        if dims.is_empty() { Ok(x) } else { self.apply(builder, Op::Reduce { kind: self.kind, dims }, x) }
-    }
-
-    /// Builds a reduction or a pooling, in the elements' own order.
-    fn apply<'c>(self, builder: Builder<'c>, op: Op, x: Value<'c>) -> Result<Value<'c>> {
-        if self.unsigned && matches!(self.kind, ReduceKind::Max | ReduceKind::Min) {
-            return flip_sign(builder, builder.op(op, &[flip_sign(builder, x)?])?);
-        }
-        Ok(builder.op(op, &[x])?)
     }
 
     /// Combines a result with the initial value, unless that changes nothing.

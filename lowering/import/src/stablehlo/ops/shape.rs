@@ -1,13 +1,12 @@
 //! Constants, and the ops that only move elements.
 
 use super::Site;
-use super::elementwise::spread;
 use crate::compose::Compose;
 use crate::stablehlo::reader::Reader;
 use crate::stablehlo::syntax::{Attribute, Literal};
 use anyhow::{Result, bail, ensure};
 use convoy_ir::Value;
-use convoy_semantics::{ElementType, Op, Pad, Slice};
+use convoy_semantics::{Op, Pad, Slice};
 
 pub(super) fn constant<'c>(reader: &mut Reader<'_, 'c>, site: &Site<'_, '_, 'c>) -> Result<Value<'c>> {
     let (builder, result) = (site.builder, &site.result()?.tensor);
@@ -77,8 +76,5 @@ pub(super) fn pad<'c>(reader: &mut Reader<'_, 'c>, site: &Site<'_, '_, 'c>) -> R
     if let Some(value) = reader.known.splat(value) {
         return Ok(builder.pad(x, Pad { value, ..pad })?);
     }
-    let is_own = builder
-        .pad(builder.splat(&ty.with_element(ElementType::I1), 1), Pad { value: 0.into(), ..pad.clone() })?;
-    let padded = builder.pad(x, pad)?;
-    Ok(builder.select(is_own, padded, spread(builder, value, padded)?)?)
+    Ok(builder.overlay(x, pad, builder.broadcast(value, &[], &site.result()?.tensor.shape)?)?)
 }

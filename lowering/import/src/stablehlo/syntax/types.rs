@@ -1,7 +1,7 @@
 //! Types, which stay text until an op needs them.
 
 use crate::scan::Cursor;
-use crate::stablehlo::refuse;
+use crate::unsupported::refuse;
 use anyhow::Result;
 use convoy_semantics::TensorType;
 use std::fmt;
