@@ -83,5 +83,4 @@ impl Combiner {
         }
         Ok(builder.op(op, &[x])?)
     }
-
 }

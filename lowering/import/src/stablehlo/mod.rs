@@ -25,4 +25,3 @@ pub(crate) fn import<'c>(context: Context<'c>, file: &File) -> Result<Module<'c>
     module.rewrite(|ir| ir.erase_unused(ir.operations().flat_map(|op| op.results())));
     module.verify().map(|()| module)
 }
-

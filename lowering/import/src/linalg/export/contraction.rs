@@ -3,7 +3,9 @@
 use super::{Index, Indexed, Upstream, plain};
 use crate::compose::Built;
 use convoy_ir::{Attribute, Value};
-use convoy_semantics::{Axis, Binary, Conversion, Convolution, DimOrder, Direction, Layout, Op, Role, TensorType};
+use convoy_semantics::{
+    Axis, Binary, Conversion, Convolution, DimOrder, Direction, Layout, Op, Role, TensorType,
+};
 use itertools::Itertools;
 
 /// A named op, and its three tensors' dimensions: `n`, `g`roup, `f`ilter and `c`hannel within a group, and `*`
@@ -100,14 +102,20 @@ impl<'c> Upstream<'c> {
             _ => self.windowed(problem, operands)?,
         };
         let Some(epilogue) = &problem.epilogue else { return Ok(sums) };
-        self.op(Op::Map { shape: ty.shape.clone(), map: epilogue.after(ty) }, &[&[sums], &operands[2..]].concat())
+        self.op(
+            Op::Map { shape: ty.shape.clone(), map: epilogue.after(ty) },
+            &[&[sums], &operands[2..]].concat(),
+        )
     }
 
     /// A forward convolution or a filter gradient, which differ only in which tensor the loops sum into.
     fn windowed(self, problem: &Convolution, operands: &[Value<'c>]) -> Built<'c> {
         let generic = form("linalg.generic", problem.axes.len(), ["ngc*", "gfc*", "ngf*"]);
-        let transposes = |form: &&Form| Role::ALL.iter().filter(|&&role| form.order(problem, role) != *problem.layout.of(role)).count();
-        let named = FORMS.iter().filter(|form| problem.direction == Direction::Forward && form.holds(problem));
+        let transposes = |form: &&Form| {
+            Role::ALL.iter().filter(|&&role| form.order(problem, role) != *problem.layout.of(role)).count()
+        };
+        let named =
+            FORMS.iter().filter(|form| problem.direction == Direction::Forward && form.holds(problem));
         let form = named.min_by_key(transposes).unwrap_or(&generic);
 
         let [first, second, result] = problem.direction.roles();
@@ -118,13 +126,15 @@ impl<'c> Upstream<'c> {
             if role == Role::Input {
                 x = self.pad_for(x, order.spatial(), &problem.axes, problem.element.zero())?;
             }
-            let (shape, indices) = form.dimensions(problem, role, &order.to_logical(&x.tensor_type().shape)[2..]);
+            let (shape, indices) =
+                form.dimensions(problem, role, &order.to_logical(&x.tensor_type().shape)[2..]);
             inputs.push((self.reshape(x, &shape), indices));
         }
         let (order, logical) = (form.order(problem, result), problem.logical_shape(result));
         let (shape, indices) = form.dimensions(problem, result, &logical[2..]);
         let steps = if form.name == generic.name { &[] } else { &self.steps(&problem.axes)[..] };
-        let sums = self.sum_products(form.name, steps, &inputs, &TensorType::new(problem.sums, shape), indices)?;
+        let sums =
+            self.sum_products(form.name, steps, &inputs, &TensorType::new(problem.sums, shape), indices)?;
         let sums = self.reshape(sums, &order.to_physical(&logical));
         Ok(self.transpose(sums, &order.transpose_to(problem.layout.of(result))))
     }
@@ -135,14 +145,19 @@ impl<'c> Upstream<'c> {
         let order = DimOrder::channels_first(spatial);
         let filter = self.transpose(filter, &problem.layout.filter.transpose_to(&order));
         let filter = self.reverse(filter, order.spatial());
-        let filter = self.reshape(filter, &[&[problem.groups, problem.group_filters()], &logical[1..]].concat());
+        let filter =
+            self.reshape(filter, &[&[problem.groups, problem.group_filters()], &logical[1..]].concat());
         let filter = self.transpose(filter, &[0, 2, 1].into_iter().chain(3..3 + spatial).collect_vec());
         let forward = Convolution {
             direction: Direction::Forward,
             channels: problem.filters,
             filters: problem.channels,
             axes: problem.axes.iter().map(Axis::input_gradient).collect(),
-            layout: Layout { input: problem.layout.output.clone(), filter: order, output: problem.layout.input.clone() },
+            layout: Layout {
+                input: problem.layout.output.clone(),
+                filter: order,
+                output: problem.layout.input.clone(),
+            },
             ..problem.bare()
         };
         let filter = self.reshape(filter, &forward.shape(Role::Filter));

@@ -31,7 +31,9 @@ pub(crate) struct ConvertConvToLinalg {}
 impl Pass for ConvertConvToLinalg {
     fn run<'c>(&self, ir: &Rewriter<'c>) -> Result<(), Failure<'c>> {
         for operation in ir.operations() {
-            let Ok(op) = operation.choice().map_or(operation, |choice| choice.problem).decode() else { continue };
+            let Ok(op) = operation.choice().map_or(operation, |choice| choice.problem).decode() else {
+                continue;
+            };
             let value = Upstream(Builder::before(operation)).op(op, &operation.operands())?;
             ir.replace(operation, value);
         }
@@ -89,7 +91,8 @@ impl<'c> Upstream<'c> {
     ) -> Value<'c> {
         let context = self.0.context();
         let (values, indices): (Vec<_>, Vec<_>) = inputs.iter().chain([&output]).cloned().unzip();
-        let loops = indices.iter().flatten().flat_map(|index| &index.terms).map(|term| term.0 + 1).max().unwrap_or(0);
+        let loops =
+            indices.iter().flatten().flat_map(|index| &index.terms).map(|term| term.0 + 1).max().unwrap_or(0);
         let mut draft = self.0.draft(name).operands(&values).results(&[output.0.ty()]).regions(1);
         if !matches!(name, "linalg.transpose") {
             draft = draft.attribute("operandSegmentSizes", context.i32_array(&[inputs.len() as i32, 1]));
@@ -100,11 +103,13 @@ impl<'c> Upstream<'c> {
         }
         if name == "linalg.generic" {
             let kind = |along| if output.1.contains(&Index::of(along)) { "parallel" } else { "reduction" };
-            let kinds = (0..loops).map(|along| context.parse_attribute(&format!("#linalg.iterator_type<{}>", kind(along))));
+            let kinds = (0..loops)
+                .map(|along| context.parse_attribute(&format!("#linalg.iterator_type<{}>", kind(along))));
             draft = draft.attribute("iterator_types", context.array(kinds));
         }
         let op = attributes.iter().fold(draft, |draft, &(name, value)| draft.attribute(name, value)).finish();
-        let element = |value: &Value<'c>| value.ty().tensor().map_or(value.ty(), |ty| context.element_type(ty.element));
+        let element =
+            |value: &Value<'c>| value.ty().tensor().map_or(value.ty(), |ty| context.element_type(ty.element));
         let block = op.add_block(0, &values.iter().map(element).collect_vec());
         let inside = Self(Builder::at_end(block, self.0.location()));
         let yielded = body(inside, &block.arguments());
@@ -118,7 +123,9 @@ impl<'c> Upstream<'c> {
 
     fn fill(self, ty: &TensorType, value: impl Into<Scalar>) -> Value<'c> {
         let inputs = [(self.constant(ty.element, value), Vec::new())];
-        self.structured("linalg.fill", &[], &inputs, (self.empty(ty), plain(0..ty.rank())), |_, values| values[0])
+        self.structured("linalg.fill", &[], &inputs, (self.empty(ty), plain(0..ty.rank())), |_, values| {
+            values[0]
+        })
     }
 
     fn map(self, map: &Map, operands: &[Value<'c>], ty: &TensorType) -> Value<'c> {
@@ -130,18 +137,28 @@ impl<'c> Upstream<'c> {
             (value, operand.dims.iter().zip(&operand.ty.shape).map(index).collect())
         };
         let inputs = operands.iter().zip(&map.operands).map(indexed).collect_vec();
-        self.structured("linalg.generic", &[], &inputs, (self.empty(ty), plain(0..ty.rank())), |inside, arguments| {
-            let mut values = arguments[..operands.len()].to_vec();
-            for step in &map.formula.steps {
-                values.push(inside.scalar(step.op, &convoy_semantics::permute(&values, &step.operands)));
-            }
-            values[map.formula.result]
-        })
+        self.structured(
+            "linalg.generic",
+            &[],
+            &inputs,
+            (self.empty(ty), plain(0..ty.rank())),
+            |inside, arguments| {
+                let mut values = arguments[..operands.len()].to_vec();
+                for step in &map.formula.steps {
+                    values.push(inside.scalar(step.op, &convoy_semantics::permute(&values, &step.operands)));
+                }
+                values[map.formula.result]
+            },
+        )
     }
 
     /// A conversion of a tensor to a float, or to a wider integer.
     fn convert(self, x: Value<'c>, to: ElementType) -> Built<'c> {
-        if x.tensor_type().element == to { Ok(x) } else { self.op(ScalarOp::Convert(Conversion::to(to)), &[x]) }
+        if x.tensor_type().element == to {
+            Ok(x)
+        } else {
+            self.op(ScalarOp::Convert(Conversion::to(to)), &[x])
+        }
     }
 
     /// The `strides` and `dilations` of a named op.

@@ -23,7 +23,8 @@ impl<'c> Upstream<'c> {
             true => Index { terms: vec![(dim, -1)], offset: ty.shape[dim] as i64 - 1 },
             false => Index::of(dim),
         };
-        let (input, output) = ((x, (0..ty.rank()).map(index).collect()), (self.empty(&ty), plain(0..ty.rank())));
+        let (input, output) =
+            ((x, (0..ty.rank()).map(index).collect()), (self.empty(&ty), plain(0..ty.rank())));
         self.structured("linalg.generic", &[], &[input], output, |_, values| values[0])
     }
 
@@ -34,7 +35,12 @@ impl<'c> Upstream<'c> {
         let common = merged.iter().map(|run| permute(&ty.shape, run).iter().product()).collect_vec();
         let typed = |shape: &[usize]| context.tensor_type(&TensorType::new(ty.element, shape));
         if common != ty.shape {
-            x = self.0.draft("tensor.collapse_shape").operands(&[x]).data("reassociation", merged).value(typed(&common));
+            x = self
+                .0
+                .draft("tensor.collapse_shape")
+                .operands(&[x])
+                .data("reassociation", merged)
+                .value(typed(&common));
         }
         if common != shape {
             let draft = self.0.draft("tensor.expand_shape").operands(&[x]).data("reassociation", split);
@@ -52,8 +58,12 @@ impl<'c> Upstream<'c> {
         if *slice == Slice::all(&ty.shape) {
             return x;
         }
-        let sizes = izip!(&slice.start, &slice.limit, &slice.stride).map(|(start, limit, &stride)| (limit - start).div_ceil(stride)).collect_vec();
-        let strides = izip!(&slice.stride, &sizes).map(|(&stride, &size)| if size > 1 { stride } else { 1 }).collect_vec();
+        let sizes = izip!(&slice.start, &slice.limit, &slice.stride)
+            .map(|(start, limit, &stride)| (limit - start).div_ceil(stride))
+            .collect_vec();
+        let strides = izip!(&slice.stride, &sizes)
+            .map(|(&stride, &size)| if size > 1 { stride } else { 1 })
+            .collect_vec();
         let result = self.0.context().tensor_type(&TensorType::new(ty.element, sizes.clone()));
         self.slicing("tensor.extract_slice", &[x], [&slice.start, &sizes, &strides]).value(result)
     }
@@ -73,8 +83,11 @@ impl<'c> Upstream<'c> {
     pub(super) fn pad(self, x: Value<'c>, pad: &Pad) -> Built<'c> {
         let (context, ty) = (self.0.context(), x.tensor_type());
         let axes = pad.axes(&ty.shape);
-        let [low, high] = [&pad.low, &pad.high].map(|sides| sides.iter().map(|&side| side.max(0) as usize).collect_vec());
-        let shape = izip!(&axes, &low, &high).map(|(axis, low, high)| axis.dilated_input() + low + high).collect_vec();
+        let [low, high] =
+            [&pad.low, &pad.high].map(|sides| sides.iter().map(|&side| side.max(0) as usize).collect_vec());
+        let shape = izip!(&axes, &low, &high)
+            .map(|(axis, low, high)| axis.dilated_input() + low + high)
+            .collect_vec();
         let grown_type = TensorType::new(ty.element, shape);
         grown_type.validate().map_err(|error| self.0.failure(error))?;
         let result = context.tensor_type(&grown_type);
@@ -84,11 +97,22 @@ impl<'c> Upstream<'c> {
             self.fill(&grown_type, pad.value)
         } else if axes.iter().any(|axis| axis.dilated_input() != axis.input) {
             let strides = axes.iter().map(|axis| axis.input_dilation).collect_vec();
-            self.slicing("tensor.insert_slice", &[x, self.fill(&grown_type, pad.value)], [&low, &ty.shape, &strides]).value(result)
+            self.slicing(
+                "tensor.insert_slice",
+                &[x, self.fill(&grown_type, pad.value)],
+                [&low, &ty.shape, &strides],
+            )
+            .value(result)
         } else {
             let value = self.constant(ty.element, pad.value);
-            let draft = self.0.draft("tensor.pad").operands(&[x]).attribute("operandSegmentSizes", context.i32_array(&[1, 0, 0]));
-            let draft = draft.attribute("static_low", self.numbers(&low)).attribute("static_high", self.numbers(&high));
+            let draft = self
+                .0
+                .draft("tensor.pad")
+                .operands(&[x])
+                .attribute("operandSegmentSizes", context.i32_array(&[1, 0, 0]));
+            let draft = draft
+                .attribute("static_low", self.numbers(&low))
+                .attribute("static_high", self.numbers(&high));
             let op = draft.regions(1).results(&[result]).finish();
             let block = op.add_block(0, &vec![context.parse_type("index"); ty.rank()]);
             Builder::at_end(block, self.0.location()).draft("tensor.yield").operands(&[value]).finish();
@@ -103,7 +127,8 @@ impl<'c> Upstream<'c> {
     pub(super) fn pad_for(self, x: Value<'c>, dims: &[usize], axes: &[Axis], value: Scalar) -> Built<'c> {
         let mut pad = Pad { value, ..Pad::none(&x.tensor_type()) };
         for (&dim, axis) in dims.iter().zip(axes) {
-            (pad.low[dim], pad.high[dim], pad.interior[dim]) = (axis.low, axis.with_high_near(0).high, axis.input_dilation - 1);
+            (pad.low[dim], pad.high[dim], pad.interior[dim]) =
+                (axis.low, axis.with_high_near(0).high, axis.input_dilation - 1);
         }
         self.pad(x, &pad)
     }
@@ -118,8 +143,15 @@ fn runs(from: &[usize], to: &[usize]) -> (Vec<Vec<usize>>, Vec<Vec<usize>>) {
     for first in 1..from.len() {
         let before: usize = from[..first].iter().product();
         let mut later = cuts[cuts.len() - 1].1 + 1..to.len();
-        cuts.extend(later.find(|&second| to[..second].iter().product::<usize>() == before).map(|second| (first, second)));
+        cuts.extend(
+            later
+                .find(|&second| to[..second].iter().product::<usize>() == before)
+                .map(|second| (first, second)),
+        );
     }
     cuts.push((from.len(), to.len()));
-    cuts.iter().tuple_windows().map(|(start, end)| ((start.0..end.0).collect(), (start.1..end.1).collect())).unzip()
+    cuts.iter()
+        .tuple_windows()
+        .map(|(start, end)| ((start.0..end.0).collect(), (start.1..end.1).collect()))
+        .unzip()
 }

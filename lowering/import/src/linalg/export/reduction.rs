@@ -4,7 +4,10 @@ use super::{Index, Indexed, Upstream, plain};
 use crate::compose::Built;
 use convoy_ir::{At, Value};
 use convoy_semantics::ElementType::{I1, I32};
-use convoy_semantics::{Axis, Binary, Op, Pad, Pool, PoolKind, Predicate, ReduceKind, Resize, Scalar, ScalarOp, Slice, Tensor, TensorType, Unary, reference};
+use convoy_semantics::{
+    Axis, Binary, Op, Pad, Pool, PoolKind, Predicate, ReduceKind, Resize, Scalar, ScalarOp, Slice, Tensor,
+    TensorType, Unary, reference,
+};
 use itertools::{Itertools, izip};
 
 /// The most taps of a max pooling whose gradient is written out, which takes a few ops for each.
@@ -16,7 +19,15 @@ impl<'c> Upstream<'c> {
     }
 
     /// Combines the first input's elements into a result that starts as the op's identity.
-    fn combine(self, name: &str, steps: &[Axis], op: Binary, inputs: &[Indexed<'c>], ty: &TensorType, indices: Vec<Index>) -> Value<'c> {
+    fn combine(
+        self,
+        name: &str,
+        steps: &[Axis],
+        op: Binary,
+        inputs: &[Indexed<'c>],
+        ty: &TensorType,
+        indices: Vec<Index>,
+    ) -> Value<'c> {
         let attributes = if steps.is_empty() { &[] } else { &self.steps(steps)[..] };
         let initial = self.fill(ty, identity(op, ty));
         let op = match op {
@@ -24,7 +35,9 @@ impl<'c> Upstream<'c> {
             Binary::Min if ty.element == I1 => Binary::And,
             _ => op,
         };
-        self.structured(name, attributes, inputs, (initial, indices), |inside, values| inside.binary(op, values[inputs.len()], values[0]))
+        self.structured(name, attributes, inputs, (initial, indices), |inside, values| {
+            inside.binary(op, values[inputs.len()], values[0])
+        })
     }
 
     /// Widens narrow floats, which are summed in f32.
@@ -41,8 +54,10 @@ impl<'c> Upstream<'c> {
             ReduceKind::Min => (Binary::Min, x),
         };
         let input = x.tensor_type();
-        let (wide, kept) = (ty.with_element(input.element), (0..input.rank()).filter(|dim| !dims.contains(dim)));
-        let mut result = self.combine("linalg.generic", &[], op, &[(x, plain(0..input.rank()))], &wide, plain(kept));
+        let (wide, kept) =
+            (ty.with_element(input.element), (0..input.rank()).filter(|dim| !dims.contains(dim)));
+        let mut result =
+            self.combine("linalg.generic", &[], op, &[(x, plain(0..input.rank()))], &wide, plain(kept));
         if kind == ReduceKind::Mean {
             result = self.pair(Binary::Div, result, self.fill(&wide, (input.count() / ty.count()) as i64))?;
         }
@@ -56,7 +71,9 @@ impl<'c> Upstream<'c> {
             PoolKind::Max => self.windows(x, Binary::Max, &pool.axes)?,
             PoolKind::Min => self.windows(x, Binary::Min, &pool.axes)?,
             PoolKind::Sum => sum(x)?,
-            PoolKind::Average if pool.axes.iter().any(|axis| axis.low > 0 || axis.high > 0 || axis.input_dilation > 1) => {
+            PoolKind::Average
+                if pool.axes.iter().any(|axis| axis.low > 0 || axis.high > 0 || axis.input_dilation > 1) =>
+            {
                 self.pair(Binary::Div, sum(x)?, sum(self.fill(&x.tensor_type(), 1))?)?
             }
             PoolKind::Average | PoolKind::AveragePadded => {
@@ -72,14 +89,16 @@ impl<'c> Upstream<'c> {
         let rank = ty.rank();
         let padded = self.pad_for(x, &(0..rank).collect_vec(), axes, identity(op, &ty))?;
         let (name, dims) = named_pooling(op, axes).filter(|_| ty.element != I1).unzip();
-        let dims = dims.unwrap_or_else(|| axes.iter().positions(|axis| (axis.taps, axis.stride) != (1, 1)).collect());
+        let dims = dims
+            .unwrap_or_else(|| axes.iter().positions(|axis| (axis.taps, axis.stride) != (1, 1)).collect());
         let mut indices = plain(0..rank);
         for (tap, &dim) in dims.iter().enumerate() {
             indices[dim] = Index::window(dim, axes[dim].stride, rank + tap, axes[dim].dilation);
         }
         // The second input only gives the loops over taps their sizes.
         let steps = convoy_semantics::permute(axes, &dims);
-        let window = self.empty(&TensorType::new(ty.element, steps.iter().map(|axis| axis.taps).collect_vec()));
+        let window =
+            self.empty(&TensorType::new(ty.element, steps.iter().map(|axis| axis.taps).collect_vec()));
         let inputs = [(padded, indices), (window, plain(rank..rank + dims.len()))];
         let steps = if name.is_some() { &steps[..] } else { &[] };
         Ok(self.combine(name.as_deref().unwrap_or("linalg.generic"), steps, op, &inputs, &ty, plain(0..rank)))
@@ -91,17 +110,24 @@ impl<'c> Upstream<'c> {
         if pooled.count() == 0 {
             return Ok(self.fill(&ty, 0));
         } else if axes.iter().map(|axis| axis.taps).product::<usize>() > MOST_TAPS {
-            return Err(self.0.failure(format_args!("cannot write the gradient of a pooling with more than {MOST_TAPS} taps")));
+            return Err(self.0.failure(format_args!(
+                "cannot write the gradient of a pooling with more than {MOST_TAPS} taps"
+            )));
         }
         let dims = (0..ty.rank()).collect_vec();
         let padded = self.pad_for(x, &dims, axes, ty.element.zero())?;
         let is_input = self.pad_for(self.fill(&ty.with_element(I1), 1), &dims, axes, 0.into())?;
-        let taps = axes.iter().map(|axis| (0..axis.taps).map(|tap| tap * axis.dilation)).multi_cartesian_product();
-        let slices = taps.map(|start| Slice {
-            limit: izip!(&start, axes).map(|(start, axis)| start + (axis.output() - 1) * axis.stride + 1).collect(),
-            stride: axes.iter().map(|axis| axis.stride).collect(),
-            start,
-        }).collect_vec();
+        let taps =
+            axes.iter().map(|axis| (0..axis.taps).map(|tap| tap * axis.dilation)).multi_cartesian_product();
+        let slices = taps
+            .map(|start| Slice {
+                limit: izip!(&start, axes)
+                    .map(|(start, axis)| start + (axis.output() - 1) * axis.stride + 1)
+                    .collect(),
+                stride: axes.iter().map(|axis| axis.stride).collect(),
+                start,
+            })
+            .collect_vec();
         let number = |tap: i64| self.fill(&pooled.with_element(I32), tap);
         let select = |condition, then, otherwise| self.op(ScalarOp::Select, &[condition, then, otherwise]);
 
@@ -125,15 +151,24 @@ impl<'c> Upstream<'c> {
                 interior: slice.stride.iter().map(|stride| stride - 1).collect(),
                 value: wide.element.zero(),
             };
-            sums = self.pair(Binary::Add, sums, self.pad(select(is_chosen, gradient, self.fill(&wide, 0))?, &pad)?)?;
+            sums = self.pair(
+                Binary::Add,
+                sums,
+                self.pad(select(is_chosen, gradient, self.fill(&wide, 0))?, &pad)?,
+            )?;
         }
         let unpad = Pad {
             low: axes.iter().map(|axis| -axis.low).collect(),
-            high: izip!(axes, &shape).map(|(axis, &size)| axis.dilated_input() as i64 + axis.low - size as i64).collect(),
+            high: izip!(axes, &shape)
+                .map(|(axis, &size)| axis.dilated_input() as i64 + axis.low - size as i64)
+                .collect(),
             ..Pad::none(&wide)
         };
         let dilated = self.pad(sums, &unpad)?;
-        let own = Slice { stride: axes.iter().map(|axis| axis.input_dilation).collect(), ..Slice::all(&dilated.tensor_type().shape) };
+        let own = Slice {
+            stride: axes.iter().map(|axis| axis.input_dilation).collect(),
+            ..Slice::all(&dilated.tensor_type().shape)
+        };
         self.convert(self.slice(dilated, &own), ty.element)
     }
 
@@ -146,7 +181,9 @@ impl<'c> Upstream<'c> {
         let powers = self.op(ScalarOp::Unary(Unary::Exp), &[shifted])?;
         let total = reduce(ReduceKind::Sum, powers)?;
         let result = match log {
-            true => self.pair(Binary::Sub, shifted, spread(self.op(ScalarOp::Unary(Unary::Log), &[total])?)?)?,
+            true => {
+                self.pair(Binary::Sub, shifted, spread(self.op(ScalarOp::Unary(Unary::Log), &[total])?)?)?
+            }
             false => self.pair(Binary::Div, powers, spread(total)?)?,
         };
         self.convert(result, ty.element)
@@ -170,11 +207,23 @@ impl<'c> Upstream<'c> {
                 let parts = taps.chunk_by(|taps, next| taps[0].0 + 1 == next[0].0).map(part).collect_vec();
                 if let [only] = parts[..] { only } else { self.concatenate(dim, &parts, &ty) }
             } else {
-                let weight = |index: usize| taps[index / inputs].iter().filter(|tap| tap.0 == index % inputs).map(|tap| tap.1).sum::<f64>();
+                let weight = |index: usize| {
+                    taps[index / inputs]
+                        .iter()
+                        .filter(|tap| tap.0 == index % inputs)
+                        .map(|tap| tap.1)
+                        .sum::<f64>()
+                };
                 let weights = self.0.constant(&Tensor::from_fn(matrix, |index| weight(index).into()));
                 let (rank, wide) = (ty.rank(), ty.with_element(element.accumulator()));
                 let summed = plain((0..rank).map(|other| if other == dim { rank } else { other }));
-                self.sum_products("linalg.generic", &[], &[(x, summed), (weights, plain([dim, rank]))], &wide, plain(0..rank))?
+                self.sum_products(
+                    "linalg.generic",
+                    &[],
+                    &[(x, summed), (weights, plain([dim, rank]))],
+                    &wide,
+                    plain(0..rank),
+                )?
             };
         }
         self.convert(x, element)
@@ -198,5 +247,6 @@ fn named_pooling(op: Binary, axes: &[Axis]) -> Option<(String, Vec<usize>)> {
     if is_still(rank - 1) {
         return Some((format!("linalg.pooling_n{letters}c_{kind}"), (1..rank - 1).collect()));
     }
-    (is_still(1) && rank < 5 && op != Binary::Min).then(|| (format!("linalg.pooling_nc{letters}_{kind}"), (2..rank).collect()))
+    (is_still(1) && rank < 5 && op != Binary::Min)
+        .then(|| (format!("linalg.pooling_nc{letters}_{kind}"), (2..rank).collect()))
 }

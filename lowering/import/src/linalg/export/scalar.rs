@@ -23,7 +23,8 @@ impl<'c> Upstream<'c> {
             (ScalarOp::Convert(conversion), &[x]) => self.conversion(x, conversion),
             (ScalarOp::Binary(op @ (Binary::Div | Binary::Rem)), &[x, y]) if !ty.is_float() => {
                 let [is_zero, is_minus_one] = [0, -1].map(|divisor| self.compare(Predicate::Eq, y, divisor));
-                let divisor = self.select(self.binary(Binary::Or, is_zero, is_minus_one), self.constant(ty, 1), y);
+                let divisor =
+                    self.select(self.binary(Binary::Or, is_zero, is_minus_one), self.constant(ty, 1), y);
                 let result = self.binary(op, x, divisor);
                 if op == Binary::Rem {
                     return self.select(is_zero, x, result);
@@ -33,10 +34,15 @@ impl<'c> Upstream<'c> {
             }
             (ScalarOp::Binary(op @ (Binary::ShiftLeft | Binary::ShiftRight)), &[x, amount]) => {
                 let most = i64::from(ty.bits()) - 1;
-                let (is_negative, is_large) = (self.compare(Predicate::Lt, amount, 0), self.compare(Predicate::Gt, amount, most));
+                let (is_negative, is_large) =
+                    (self.compare(Predicate::Lt, amount, 0), self.compare(Predicate::Gt, amount, most));
                 let is_out = self.binary(Binary::Or, is_negative, is_large);
                 let shifted = self.binary(op, x, self.select(is_out, self.constant(ty, most), amount));
-                if op == Binary::ShiftLeft { self.select(is_out, self.constant(ty, 0), shifted) } else { shifted }
+                if op == Binary::ShiftLeft {
+                    self.select(is_out, self.constant(ty, 0), shifted)
+                } else {
+                    shifted
+                }
             }
             _ => {
                 let result = if matches!(op, ScalarOp::Compare(_)) { I1 } else { ty };
@@ -90,7 +96,8 @@ impl<'c> Upstream<'c> {
     /// `arith.fptosi` gives poison for a NaN and outside the integer's range.
     fn saturate(self, x: Value<'c>, rounding: Rounding, to: ElementType) -> Value<'c> {
         let wide = self.conversion(x, Conversion::to(element(x).accumulator()));
-        let whole = if rounding == Rounding::Zero { wide } else { self.scalar(ScalarOp::Round(rounding), &[wide]) };
+        let whole =
+            if rounding == Rounding::Zero { wide } else { self.scalar(ScalarOp::Round(rounding), &[wide]) };
         let (least, greatest) = to.range();
         let guards = [
             (self.scalar(ScalarOp::Compare(Predicate::Ne), &[whole, whole]), 0.into()),
@@ -98,6 +105,8 @@ impl<'c> Upstream<'c> {
             (self.compare(Predicate::Ge, whole, -least.as_f64()), greatest),
         ];
         let converted = self.cast("arith.fptosi", whole, to);
-        guards.into_iter().fold(converted, |x, (applies, value)| self.select(applies, self.constant(to, value), x))
+        guards
+            .into_iter()
+            .fold(converted, |x, (applies, value)| self.select(applies, self.constant(to, value), x))
     }
 }

@@ -54,7 +54,11 @@ fn narrowed<'c>(builder: Builder<'c>, operands: [Value<'c>; 2], sums: ElementTyp
             value = op.operand(0);
         }
         match value.producer() {
-            Some((op, Op::Elementwise(ScalarOp::Convert(conversion)))) if conversion == Conversion::to(conversion.to) => op.operand(0),
+            Some((op, Op::Elementwise(ScalarOp::Convert(conversion))))
+                if conversion == Conversion::to(conversion.to) =>
+            {
+                op.operand(0)
+            }
             _ => value,
         }
     });
@@ -71,7 +75,12 @@ fn narrowed<'c>(builder: Builder<'c>, operands: [Value<'c>; 2], sums: ElementTyp
 }
 
 /// The sums, and the loops that they run along once split, unless the loops fit no op.
-fn contract<'c>(nest: &Nest<'_, 'c>, input: &Access<'c>, filter: &Access<'c>, sums: ElementType) -> Result<Option<(Value<'c>, Vec<usize>)>> {
+fn contract<'c>(
+    nest: &Nest<'_, 'c>,
+    input: &Access<'c>,
+    filter: &Access<'c>,
+    sums: ElementType,
+) -> Result<Option<(Value<'c>, Vec<usize>)>> {
     let builder = nest.body.builder;
     let Some(filter_loops) = filter.loops() else { return Ok(None) };
     // A window's dimension goes by its loop over outputs.
@@ -92,17 +101,29 @@ fn contract<'c>(nest: &Nest<'_, 'c>, input: &Access<'c>, filter: &Access<'c>, su
         return Ok(None);
     }
     let part = |is_in: [bool; 3]| {
-        let has = |along: &usize| [input.has(*along), filter.has(*along), nest.output.contains(along)] == is_in;
+        let has =
+            |along: &usize| [input.has(*along), filter.has(*along), nest.output.contains(along)] == is_in;
         let is_spatial = |along: &usize| outputs.iter().chain(&taps).flatten().contains(along);
-        input_loops.iter().chain(&filter_loops).copied().unique().filter(|along| has(along) && !is_spatial(along)).collect_vec()
+        input_loops
+            .iter()
+            .chain(&filter_loops)
+            .copied()
+            .unique()
+            .filter(|along| has(along) && !is_spatial(along))
+            .collect_vec()
     };
     let (groups, batch) = (part([true, true, true]), part([true, false, true]));
     let (filters, channels) = (part([false, true, true]), part([true, true, false]));
 
     if axes.is_empty() {
         let each_group = groups.iter().map(|&along| vec![along]).collect_vec();
-        let matrix = |x, own, rows: &Vec<_>, columns: &Vec<_>| merged(builder, x, own, &[&each_group[..], &[rows.clone(), columns.clone()]].concat());
-        let operands = [matrix(input.value, &input_loops, &batch, &channels)?, matrix(filter.value, &filter_loops, &channels, &filters)?];
+        let matrix = |x, own, rows: &Vec<_>, columns: &Vec<_>| {
+            merged(builder, x, own, &[&each_group[..], &[rows.clone(), columns.clone()]].concat())
+        };
+        let operands = [
+            matrix(input.value, &input_loops, &batch, &channels)?,
+            matrix(filter.value, &filter_loops, &channels, &filters)?,
+        ];
         return Ok(Some((builder.op(Op::Matmul { sums }, &operands)?, [groups, batch, filters].concat())));
     }
 
@@ -125,7 +146,13 @@ fn contract<'c>(nest: &Nest<'_, 'c>, input: &Access<'c>, filter: &Access<'c>, su
         sums,
         groups: size(&groups),
         layout,
-        ..Convolution::new(input.value.tensor_type().element, size(&batch), size(&all_channels), size(&all_filters), axes)
+        ..Convolution::new(
+            input.value.tensor_type().element,
+            size(&batch),
+            size(&all_channels),
+            size(&all_filters),
+            axes,
+        )
     };
     Ok(Some((builder.op(problem, &operands)?, loops)))
 }
@@ -138,9 +165,19 @@ fn order_in(own: &[usize], parts: &[Vec<usize>]) -> DimOrder {
 }
 
 /// Gives a tensor that runs along `own` one dimension for each part, which is a list of its loops.
-fn merged<'c>(builder: Builder<'c>, value: Value<'c>, own: &[usize], parts: &[Vec<usize>]) -> Result<Value<'c>> {
+fn merged<'c>(
+    builder: Builder<'c>,
+    value: Value<'c>,
+    own: &[usize],
+    parts: &[Vec<usize>],
+) -> Result<Value<'c>> {
     let shape = value.tensor_type().shape;
-    let dims = |part: &Vec<usize>| part.iter().filter_map(|along| own.iter().position(|other| other == along)).collect_vec();
+    let dims = |part: &Vec<usize>| {
+        part.iter().filter_map(|along| own.iter().position(|other| other == along)).collect_vec()
+    };
     let ordered = builder.transpose(value, &parts.iter().flat_map(dims).collect_vec())?;
-    Ok(builder.reshape(ordered, &parts.iter().map(|part| permute(&shape, &dims(part)).iter().product()).collect_vec())?)
+    Ok(builder.reshape(
+        ordered,
+        &parts.iter().map(|part| permute(&shape, &dims(part)).iter().product()).collect_vec(),
+    )?)
 }

@@ -2,9 +2,9 @@
 
 use super::scalar::Body;
 use super::{Values, contraction, spread};
+use crate::combine::Combiner;
 use crate::compose::Compose;
 use crate::linalg::affine::Index;
-use crate::combine::Combiner;
 use crate::unsupported::refuse;
 use anyhow::{Context, Result};
 use convoy_ir::{Builder, Operation, Value};
@@ -41,19 +41,27 @@ pub(super) struct Nest<'a, 'c> {
     pub output: Vec<usize>,
 }
 
-pub(super) fn read<'c>(builder: Builder<'c>, op: Operation<'c>, values: &Values<'c>) -> Result<Vec<Value<'c>>> {
-    let list = |name| op.attribute(name).and_then(|list| list.items()).with_context(|| format!("needs '{name}'"));
+pub(super) fn read<'c>(
+    builder: Builder<'c>,
+    op: Operation<'c>,
+    values: &Values<'c>,
+) -> Result<Vec<Value<'c>>> {
+    let list =
+        |name| op.attribute(name).and_then(|list| list.items()).with_context(|| format!("needs '{name}'"));
     let mut operands = Vec::new();
     let mut sizes = vec![None; list("iterator_types")?.len()];
     for (operand, map) in op.operands().into_iter().zip(list("indexing_maps")?) {
-        let Some(indices) = Index::read_map(map) else { return refuse("with an indexing map that is not linear") };
+        let Some(indices) = Index::read_map(map) else {
+            return refuse("with an indexing map that is not linear");
+        };
         for (index, size) in indices.iter().zip(values[&operand].tensor_type().shape) {
             index.plain().into_iter().for_each(|along| sizes[along] = Some(size));
         }
         operands.push(Access { value: values[&operand], indices });
     }
     let sizes = sizes.into_iter().collect::<Option<Vec<_>>>().context("has a loop without a size")?;
-    let operands: Vec<_> = operands.into_iter().map(|operand| sliced(builder, operand, &sizes)).try_collect()?;
+    let operands: Vec<_> =
+        operands.into_iter().map(|operand| sliced(builder, operand, &sizes)).try_collect()?;
 
     let body = Body { builder, block: op.blocks()[0], outer: values };
     let first_output = operands.len() - op.results().len();
@@ -64,13 +72,21 @@ pub(super) fn read<'c>(builder: Builder<'c>, op: Operation<'c>, values: &Values<
             return refuse("whose result is not indexed by plain loops");
         };
         let nest = Nest { body, operands: operands.clone(), sizes: sizes.clone(), output };
-        if nest.output.len() == sizes.len() { nest.over(yielded, &nest.output) } else { nest.reduce(yielded, position, first_output) }
+        if nest.output.len() == sizes.len() {
+            nest.over(yielded, &nest.output)
+        } else {
+            nest.reduce(yielded, position, first_output)
+        }
     };
     body.block.yielded().into_iter().enumerate().map(result).collect()
 }
 
 /// Turns each index of one loop or none, such as `2 * d0 + 1`, `3 - d0` or `0`, into a slice of the operand.
-fn sliced<'c>(builder: Builder<'c>, Access { mut value, indices }: Access<'c>, sizes: &[usize]) -> Result<Access<'c>> {
+fn sliced<'c>(
+    builder: Builder<'c>,
+    Access { mut value, indices }: Access<'c>,
+    sizes: &[usize],
+) -> Result<Access<'c>> {
     let (mut kept, mut kept_shape) = (Vec::new(), Vec::new());
     for (dim, index) in indices.into_iter().enumerate() {
         let (length, step) = match index.terms[..] {
@@ -102,7 +118,9 @@ impl<'c> Nest<'_, 'c> {
     /// The tensors of rank 1 or more that one of the body's values is computed from.
     pub fn sources(&self, value: Value<'c>) -> Vec<usize> {
         let (behind, arguments) = (self.body.behind(value), self.body.block.arguments());
-        (0..arguments.len()).filter(|&at| behind.contains(&arguments[at]) && !self.operands[at].indices.is_empty()).collect()
+        (0..arguments.len())
+            .filter(|&at| behind.contains(&arguments[at]) && !self.operands[at].indices.is_empty())
+            .collect()
     }
 
     /// Computes one of the body's values as a tensor that has a dimension for each of these loops.
@@ -112,9 +130,11 @@ impl<'c> Nest<'_, 'c> {
             let (builder, operand) = (self.body.builder, &self.operands[position]);
             let dim = |along| loops.iter().position(|&other| other == along);
             match operand.loops().and_then(|own| own.into_iter().map(dim).collect::<Option<Vec<_>>>()) {
-                Some(dims) if dims.len() == shape.len() && operand.value.splat().is_none() => {
-                    Ok(builder.transpose(operand.value, &(0..dims.len()).sorted_by_key(|&own| dims[own]).collect_vec())?)
-                }
+                Some(dims) if dims.len() == shape.len() && operand.value.splat().is_none() => Ok(builder
+                    .transpose(
+                        operand.value,
+                        &(0..dims.len()).sorted_by_key(|&own| dims[own]).collect_vec(),
+                    )?),
                 Some(dims) => spread(builder, operand.value, &dims, &shape),
                 None => refuse("with a window or a diagonal that is not a convolution's or a pooling's"),
             }
@@ -124,29 +144,34 @@ impl<'c> Nest<'_, 'c> {
     /// Computes one of the body's values for each element of the one tensor that it depends on.
     pub fn over_operand(&self, value: Value<'c>, source: usize) -> Result<Access<'c>> {
         let shape = self.operands[source].value.tensor_type().shape;
-        let value = self.body.evaluate(value, &shape, &[], |position| match self.operands[position].value {
-            own if position == source => Ok(own),
-            scalar => spread(self.body.builder, scalar, &[], &shape),
-        })?;
+        let value =
+            self.body.evaluate(value, &shape, &[], |position| match self.operands[position].value {
+                own if position == source => Ok(own),
+                scalar => spread(self.body.builder, scalar, &[], &shape),
+            })?;
         Ok(Access { value, indices: self.operands[source].indices.clone() })
     }
 
     /// The window that an index is over a dimension of this size, and its loops over outputs and over taps.
     pub fn window(&self, index: &Index, size: usize) -> Option<(Axis, usize, usize)> {
         let [first, second] = index.terms[..] else { return None };
-        let ((output, stride), (tap, dilation)) = if self.output.contains(&first.0) { (first, second) } else { (second, first) };
+        let ((output, stride), (tap, dilation)) =
+            if self.output.contains(&first.0) { (first, second) } else { (second, first) };
         let (stride, dilation) = (stride.try_into().ok()?, dilation.try_into().ok()?);
         let axis = Axis { stride, dilation, low: -index.offset, ..Axis::new(size, self.sizes[tap]) };
         axis.validate().ok()?;
-        let reached = self.sizes[output].checked_sub(1)?.checked_mul(stride)?.checked_add(axis.effective_taps())?;
+        let reached =
+            self.sizes[output].checked_sub(1)?.checked_mul(stride)?.checked_add(axis.effective_taps())?;
         let axis = Axis { high: i64::try_from(reached).ok()? - axis.padded_input(), ..axis };
-        let is_window = self.output.contains(&output) && !self.output.contains(&tap) && axis.validate().is_ok();
+        let is_window =
+            self.output.contains(&output) && !self.output.contains(&tap) && axis.validate().is_ok();
         is_window.then(|| (axis.with_high_near(0), output, tap))
     }
 
     /// Puts the dimensions of a tensor, which run along these loops, in the result's order.
     pub fn in_output_order(&self, value: Value<'c>, loops: &[usize]) -> Result<Value<'c>> {
-        let dims: Option<Vec<_>> = self.output.iter().map(|along| loops.iter().position(|other| other == along)).collect();
+        let dims: Option<Vec<_>> =
+            self.output.iter().map(|along| loops.iter().position(|other| other == along)).collect();
         match dims.filter(|dims| dims.len() == loops.len()) {
             Some(dims) => Ok(self.body.builder.transpose(value, &dims)?),
             None => refuse("whose loops are not those of a convolution, a pooling or a matrix product"),
@@ -155,27 +180,43 @@ impl<'c> Nest<'_, 'c> {
 
     /// A result that combines a term into the operand at `position` for each turn of the other loops.
     fn reduce(&self, yielded: Value<'c>, position: usize, first_output: usize) -> Result<Value<'c>> {
-        let (builder, initial, arguments) = (self.body.builder, self.operands[position].value, self.body.block.arguments());
+        let (builder, initial, arguments) =
+            (self.body.builder, self.operands[position].value, self.body.block.arguments());
         let parts = yielded.defining_operation().and_then(|op| {
-            let term = op.operands().into_iter().filter(|&operand| operand != arguments[position]).exactly_one().ok()?;
+            let term = op
+                .operands()
+                .into_iter()
+                .filter(|&operand| operand != arguments[position])
+                .exactly_one()
+                .ok()?;
             let behind = self.body.behind(term);
             let is_free = !arguments[first_output..].iter().any(|output| behind.contains(output));
             Some((combiner(op, initial).filter(|_| is_free)?, term))
         });
-        let Some((combiner, term)) = parts else { return refuse("that reduces by anything but a sum, a product, a maximum or a minimum") };
+        let Some((combiner, term)) = parts else {
+            return refuse("that reduces by anything but a sum, a product, a maximum or a minimum");
+        };
         if self.sizes.contains(&0) {
             return Ok(initial);
         }
         let reduced = match self.sources(term)[..] {
-            [source] if self.operands[source].loops().is_none() => self.pool(self.over_operand(term, source)?, combiner)?,
-            _ if combiner.kind == ReduceKind::Sum && contraction::factors(self, term).is_some() => contraction::read(self, term)?,
+            [source] if self.operands[source].loops().is_none() => {
+                self.pool(self.over_operand(term, source)?, combiner)?
+            }
+            _ if combiner.kind == ReduceKind::Sum && contraction::factors(self, term).is_some() => {
+                contraction::read(self, term)?
+            }
             _ => {
                 let loops = (0..self.sizes.len()).collect_vec();
                 let (kept, dims) = loops.iter().partition::<Vec<_>, _>(|along| self.output.contains(along));
                 self.in_output_order(combiner.reduce(builder, self.over(term, &loops)?, dims)?, &kept)?
             }
         };
-        if initial.splat() == Some(combiner.identity()) { Ok(reduced) } else { combiner.pair(builder, reduced, initial) }
+        if initial.splat() == Some(combiner.identity()) {
+            Ok(reduced)
+        } else {
+            combiner.pair(builder, reduced, initial)
+        }
     }
 
     fn pool(&self, input: Access<'c>, combiner: Combiner) -> Result<Value<'c>> {

@@ -62,11 +62,27 @@ fn spread<'c>(builder: Builder<'c>, value: Value<'c>, dims: &[usize], shape: &[u
 fn rebuild<'c>(old: &'c Module, new: &'c Module) -> Result<()> {
     let entry = old.entry()?;
     let (context, location) = (entry.operation().context(), entry.operation().location());
-    let types: Vec<_> =
-        entry.body().arguments().iter().map(|argument| tensor_of(argument.ty()).at(argument.location())).try_collect()?;
-    let main = Function::new(new.body(), location, "main", &types.iter().map(|ty| context.tensor_type(ty)).collect_vec());
-    let functions = Function::all(old.operation()).into_iter().map(|function| (function.name(), function)).collect();
-    let mut reader = Reader { functions, builder: main.builder(), unsupported: Unsupported::default(), callers: Vec::new(), ops_read: 0 };
+    let types: Vec<_> = entry
+        .body()
+        .arguments()
+        .iter()
+        .map(|argument| tensor_of(argument.ty()).at(argument.location()))
+        .try_collect()?;
+    let main = Function::new(
+        new.body(),
+        location,
+        "main",
+        &types.iter().map(|ty| context.tensor_type(ty)).collect_vec(),
+    );
+    let functions =
+        Function::all(old.operation()).into_iter().map(|function| (function.name(), function)).collect();
+    let mut reader = Reader {
+        functions,
+        builder: main.builder(),
+        unsupported: Unsupported::default(),
+        callers: Vec::new(),
+        ops_read: 0,
+    };
     let results = reader.function(entry, &main.body().arguments());
     reader.unsupported.finish()?;
     main.finish(&results?);
@@ -85,18 +101,22 @@ struct Reader<'c> {
 
 impl<'c> Reader<'c> {
     fn function(&mut self, function: Function<'c>, arguments: &[Value<'c>]) -> Result<Vec<Value<'c>>> {
-        let mut values: Values = function.body().arguments().into_iter().zip(arguments.iter().copied()).collect();
+        let mut values: Values =
+            function.body().arguments().into_iter().zip(arguments.iter().copied()).collect();
         for op in function.body().operations().into_iter().filter(|op| op.name() != "func.return") {
             self.ops_read += 1;
             let results = match self.operation(op, &values) {
                 Ok(results) => results,
                 Err(error) if error.is::<Diagnostic>() => return Err(error),
                 Err(error) if !error.is::<Refusal>() => {
-                    return Err(Diagnostic::new(op.location(), format!("'{}' op {error:#}", op.name())).into());
+                    return Err(
+                        Diagnostic::new(op.location(), format!("'{}' op {error:#}", op.name())).into()
+                    );
                 }
                 // Zeros stand in for its results, so that the ops after it are looked at too.
                 Err(error) => {
-                    self.unsupported.add(format!("{} {}", op.name(), error.root_cause()).trim_end(), op.location());
+                    self.unsupported
+                        .add(format!("{} {}", op.name(), error.root_cause()).trim_end(), op.location());
                     let stand_in = TensorType::new(ElementType::I64, []);
                     let ty = |result: &Value| tensor_of(result.ty()).unwrap_or(stand_in.clone());
                     op.results().iter().map(|result| self.builder.splat(&ty(result), 0)).collect()
@@ -119,16 +139,23 @@ impl<'c> Reader<'c> {
             _ if is_native(op) => builder.copy(op, &operands).results(),
             "func.call" => {
                 let name: String = op.get("callee")?;
-                let callee = self.functions.get(&name).filter(|callee| callee.operation().blocks().len() == 1);
-                let callee = *callee.with_context(|| format!("calls @{name}, which has no body, or has branches"))?;
-                ensure!(self.callers.len() < DEEPEST, "is recursive, or nested more than {DEEPEST} calls deep");
+                let callee =
+                    self.functions.get(&name).filter(|callee| callee.operation().blocks().len() == 1);
+                let callee =
+                    *callee.with_context(|| format!("calls @{name}, which has no body, or has branches"))?;
+                ensure!(
+                    self.callers.len() < DEEPEST,
+                    "is recursive, or nested more than {DEEPEST} calls deep"
+                );
                 self.callers.push(location);
                 let results = self.function(callee, &operands)?;
                 self.callers.pop();
                 results
             }
             "linalg.generic" => generic::read(builder, op, values)?,
-            "linalg.softmax" => vec![builder.op(Op::Softmax { dim: op.get("dimension")?, log: false }, &operands[..1])?],
+            "linalg.softmax" => {
+                vec![builder.op(Op::Softmax { dim: op.get("dimension")?, log: false }, &operands[..1])?]
+            }
             name if name.starts_with("tensor.") => vec![tensor::read(builder, op, values)?],
             name if name.starts_with("arith.") || name.starts_with("math.") => {
                 let shape = tensor_of(op.results().first().context("has no result")?.ty())?.shape;

@@ -9,7 +9,12 @@ use convoy_semantics::{Binary, Conversion, Overflow, Predicate, TensorType};
 use std::collections::{HashMap, HashSet};
 
 /// The op on tensors of this shape, if it is supported.
-pub(super) fn lift<'c>(builder: Builder<'c>, op: Operation<'c>, operands: &[Value<'c>], shape: &[usize]) -> Result<Option<Value<'c>>> {
+pub(super) fn lift<'c>(
+    builder: Builder<'c>,
+    op: Operation<'c>,
+    operands: &[Value<'c>],
+    shape: &[usize],
+) -> Result<Option<Value<'c>>> {
     let &[result] = &op.results()[..] else { return Ok(None) };
     let Ok(TensorType { element, .. }) = tensor_of(result.ty()) else { return Ok(None) };
     let ty = TensorType::new(element, shape);
@@ -21,27 +26,38 @@ pub(super) fn lift<'c>(builder: Builder<'c>, op: Operation<'c>, operands: &[Valu
             Some(value) => builder.splat(&ty, value),
             None => return Ok(None),
         },
-        ("arith.index_cast", &[x], _) if element.holds(x.tensor_type().element) => builder.convert(x, Conversion::to(element))?,
-        ("arith.index_cast", &[x], _) => builder.convert(x, Conversion::narrowing(element, Overflow::Wrap))?,
+        ("arith.index_cast", &[x], _) if element.holds(x.tensor_type().element) => {
+            builder.convert(x, Conversion::to(element))?
+        }
+        ("arith.index_cast", &[x], _) => {
+            builder.convert(x, Conversion::narrowing(element, Overflow::Wrap))?
+        }
         ("arith.maxui", &[x, y], _) => flip(builder.binary(Binary::Max, flip(x)?, flip(y)?)?)?,
         ("arith.minui", &[x, y], _) => flip(builder.binary(Binary::Min, flip(x)?, flip(y)?)?)?,
         (name @ ("arith.maxnumf" | "arith.minnumf"), &[x, y], _) => {
-            let extreme = builder.binary(if name == "arith.maxnumf" { Binary::Max } else { Binary::Min }, x, y)?;
+            let extreme =
+                builder.binary(if name == "arith.maxnumf" { Binary::Max } else { Binary::Min }, x, y)?;
             builder.select(is_nan(x)?, y, builder.select(is_nan(y)?, x, extreme)?)?
         }
         // ult, ule, ugt and uge.
         ("arith.cmpi", &[x, y], Some(number @ 6..=9)) => {
-            let predicate = [Predicate::Lt, Predicate::Le, Predicate::Gt, Predicate::Ge][usize::from(number - 6)];
+            let predicate =
+                [Predicate::Lt, Predicate::Le, Predicate::Gt, Predicate::Ge][usize::from(number - 6)];
             builder.compare(predicate, flip(x)?, flip(y)?)?
         }
         // ugt, uge, ult and ule, each of which holds unless the opposite one does.
         ("arith.cmpf", &[x, y], Some(number @ 9..=12)) => {
-            let opposite = [Predicate::Le, Predicate::Lt, Predicate::Ge, Predicate::Gt][usize::from(number - 9)];
+            let opposite =
+                [Predicate::Le, Predicate::Lt, Predicate::Ge, Predicate::Gt][usize::from(number - 9)];
             not(builder.compare(opposite, x, y)?)?
         }
         // one and ueq.
         ("arith.cmpf", &[x, y], Some(number @ (6 | 8))) => {
-            let differ = builder.binary(Binary::Or, builder.compare(Predicate::Lt, x, y)?, builder.compare(Predicate::Gt, x, y)?)?;
+            let differ = builder.binary(
+                Binary::Or,
+                builder.compare(Predicate::Lt, x, y)?,
+                builder.compare(Predicate::Gt, x, y)?,
+            )?;
             if number == 6 { differ } else { not(differ)? }
         }
         // ord and uno.
@@ -51,8 +67,11 @@ pub(super) fn lift<'c>(builder: Builder<'c>, op: Operation<'c>, operands: &[Valu
         }
         (name, ..) if ["arith.", "math."].iter().any(|dialect| name.starts_with(dialect)) => {
             // The same op on tensors says what it means. It stays unused, and is erased with the other such ops.
-            let attributes = ["predicate", "roundingmode"].into_iter().filter_map(|name| Some((name, op.attribute(name)?)));
-            let draft = attributes.fold(builder.draft(name), |draft, (name, value)| draft.attribute(name, value));
+            let attributes = ["predicate", "roundingmode"]
+                .into_iter()
+                .filter_map(|name| Some((name, op.attribute(name)?)));
+            let draft =
+                attributes.fold(builder.draft(name), |draft, (name, value)| draft.attribute(name, value));
             match draft.operands(operands).value(builder.context().tensor_type(&ty)).producer() {
                 Some((_, meaning)) => builder.op(meaning, operands)?,
                 None => return Ok(None),
@@ -101,14 +120,20 @@ impl<'c> Body<'_, 'c> {
         }
         let look_up = |tensors: &Values<'c>, value| match (tensors.get(&value), self.outer.get(&value)) {
             (Some(&tensor), _) => Ok(tensor),
-            (_, Some(&captured)) if captured.tensor_type().rank() == 0 => spread(builder, captured, &[], shape),
+            (_, Some(&captured)) if captured.tensor_type().rank() == 0 => {
+                spread(builder, captured, &[], shape)
+            }
             _ => refuse("whose body reads a tensor from outside"),
         };
         for op in self.block.operations() {
             if !op.results().iter().any(|result| needed.contains(result)) {
                 continue;
             }
-            let operands = op.operands().into_iter().map(|operand| look_up(&tensors, operand)).collect::<Result<Vec<_>>>()?;
+            let operands = op
+                .operands()
+                .into_iter()
+                .map(|operand| look_up(&tensors, operand))
+                .collect::<Result<Vec<_>>>()?;
             let lifted = match op.name() {
                 "linalg.index" => {
                     let along: usize = op.get("dim")?;

@@ -16,7 +16,9 @@ pub(super) fn read<'c>(builder: Builder<'c>, op: Operation<'c>, values: &Values<
         ("tensor.empty", _) => builder.splat(&ty, 0),
         ("tensor.splat", &[x]) => spread(builder, x, &[], &ty.shape)?,
         ("tensor.cast" | "tensor.collapse_shape" | "tensor.expand_shape" | "tensor.reshape", &[x, ..])
-        | ("tensor.extract" | "tensor.from_elements", &[x]) if x.tensor_type().count() == ty.count() => {
+        | ("tensor.extract" | "tensor.from_elements", &[x])
+            if x.tensor_type().count() == ty.count() =>
+        {
             match x.splat() {
                 Some(value) => builder.splat(&ty, value),
                 None => builder.reshape(x, &ty.shape)?,
@@ -26,8 +28,14 @@ pub(super) fn read<'c>(builder: Builder<'c>, op: Operation<'c>, values: &Values<
         ("tensor.pad", &[x, ref dynamic @ ..]) => {
             let [low, high] = lists(op, ["static_low", "static_high"], dynamic)?;
             let body = Body { builder, block: op.blocks()[0], outer: values };
-            let value = body.evaluate(body.block.yielded()[0], &[], &[], |_| refuse("with a value that depends on the position"))?;
-            builder.overlay(x, Pad { low, high, ..Pad::none(&ty) }, spread(builder, value, &[], &ty.shape)?)?
+            let value = body.evaluate(body.block.yielded()[0], &[], &[], |_| {
+                refuse("with a value that depends on the position")
+            })?;
+            builder.overlay(
+                x,
+                Pad { low, high, ..Pad::none(&ty) },
+                spread(builder, value, &[], &ty.shape)?,
+            )?
         }
         ("tensor.extract_slice", &[x, ref dynamic @ ..]) => {
             builder.reshape(builder.slice(x, slice(op, dynamic)?.0)?, &ty.shape)?
@@ -68,8 +76,10 @@ fn slice(op: Operation, dynamic: &[Value]) -> Result<(Slice, Vec<usize>)> {
     if lists.iter().flatten().any(|&number| !(0..1 << 31).contains(&number)) || lists[2].contains(&0) {
         return refuse("with a stride that is not positive, or a position that is negative or past 2^31");
     }
-    let [start, sizes, stride] = lists.map(|list| list.into_iter().map(|number| number as usize).collect_vec());
+    let [start, sizes, stride] =
+        lists.map(|list| list.into_iter().map(|number| number as usize).collect_vec());
     let span = |size: usize, stride| size.checked_sub(1).map_or(0, |gaps| gaps * stride + 1);
-    let limit = izip!(&start, &sizes, &stride).map(|(start, &size, &stride)| start + span(size, stride)).collect();
+    let limit =
+        izip!(&start, &sizes, &stride).map(|(start, &size, &stride)| start + span(size, stride)).collect();
     Ok((Slice { start, limit, stride }, sizes))
 }

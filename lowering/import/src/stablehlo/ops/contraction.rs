@@ -3,8 +3,8 @@
 use super::elementwise::convert;
 use super::{Site, other_dims};
 use crate::stablehlo::reader::{Operand, Reader};
-use crate::unsupported::refuse;
 use crate::stablehlo::syntax::Attribute;
+use crate::unsupported::refuse;
 use anyhow::{Context, Result, bail, ensure};
 use convoy_ir::Value;
 use convoy_semantics::ElementType::{self, BF16, F16, F32, F64, I1, I8, I32, I64};

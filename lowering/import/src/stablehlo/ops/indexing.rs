@@ -4,12 +4,12 @@
 //! are compared with every position there is, which suits the labels of a loss but not a large table.
 
 use super::elementwise::convert;
-use crate::combine::Combiner;
 use super::{Site, other_dims};
+use crate::combine::Combiner;
 use crate::compose::Compose;
 use crate::stablehlo::reader::{Operand, Reader};
-use crate::unsupported::refuse;
 use crate::stablehlo::syntax::Attribute;
+use crate::unsupported::refuse;
 use anyhow::{Context, Result, ensure};
 use convoy_ir::{Builder, Value};
 use convoy_semantics::ElementType::{I1, I32, I64};

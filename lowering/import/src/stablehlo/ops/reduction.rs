@@ -5,13 +5,11 @@ use super::{Site, other_dims};
 use crate::combine::Combiner;
 use crate::compose::Compose;
 use crate::stablehlo::reader::{Operand, Reader};
-use crate::unsupported::refuse;
 use crate::stablehlo::syntax::{Node, Region};
+use crate::unsupported::refuse;
 use anyhow::{Context, Result, ensure};
 use convoy_ir::{Builder, Value};
-use convoy_semantics::{
-    Binary, ElementType, Op, Pool, PoolKind, Predicate, ReduceKind, Unary, permute,
-};
+use convoy_semantics::{Binary, ElementType, Op, Pool, PoolKind, Predicate, ReduceKind, Unary, permute};
 use itertools::Itertools;
 
 impl Combiner {
