@@ -40,6 +40,19 @@ func.func private @forever(%x: !t) -> !t {
   return %1 : !t
 }
 
+// CHECK-LABEL: @branches_stay
+// CHECK-NEXT: call @branching
+func.func @branches_stay(%x: !t) -> !t {
+  %0 = call @branching(%x) : (!t) -> !t
+  return %0 : !t
+}
+
+func.func private @branching(%x: !t) -> !t {
+  cf.br ^next
+^next:
+  return %x : !t
+}
+
 // CHECK-LABEL: @clamps
 // CHECK: conv.clamp %arg0 [0.0, 6.0]
 // CHECK: arith.maximumf

@@ -14,7 +14,10 @@ pub(super) fn inline(ir: &Rewriter) {
         ir.functions().into_iter().partition(|&function| is_root(function));
     let is_plain = |function: &Function| {
         let is_isolated = |op: &Operation| op.blocks().is_empty() || op.name().starts_with("conv.");
-        function.operation().blocks().len() == 1 && function.body().operations().iter().all(is_isolated)
+        let returns = function.body().terminator().is_some_and(|last| last.name() == "func.return");
+        function.operation().blocks().len() == 1
+            && returns
+            && function.body().operations().iter().all(is_isolated)
     };
     let bodies =
         ir.functions().into_iter().filter(is_plain).map(|function| (function.name(), function.body()));

@@ -63,6 +63,7 @@ impl<'c> From<Failure<'c>> for Refusal<'c> {
 }
 
 type Rewritten<'c> = Result<Value<'c>, Refusal<'c>>;
+type ConvolutionRule<'a, 'c> = dyn Fn(Operation<'c>, &Convolution) -> Rewritten<'c> + 'a;
 
 impl Pass for Simplify {
     fn run<'c>(&self, ir: &Rewriter<'c>) -> Result<(), Failure<'c>> {
@@ -105,7 +106,7 @@ impl Simplify {
     /// Near matches are reported only once no rule applies, and so once for each convolution.
     fn convolution<'c>(&self, operation: Operation<'c>, problem: &Convolution) -> Simplified<'c> {
         let input_gradient = |operation, problem: &_| gradients::of_input(operation, problem, self.exact);
-        let rules: [&dyn Fn(Operation<'c>, &Convolution) -> Rewritten<'c>; 4] =
+        let rules: [&ConvolutionRule<'_, 'c>; 4] =
             [&pads::into_convolution, &narrow::operands, &input_gradient, &gradients::of_filter];
         let mut near = Vec::new();
         for rule in rules {
