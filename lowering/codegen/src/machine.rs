@@ -15,12 +15,15 @@ pub struct Machine {
     /// Let results differ from run to run
     #[arg(long)]
     pub allow_nondeterministic: bool,
+    /// Start no kernel before the one ahead of it has ended
+    #[arg(long)]
+    pub no_dependent_launch: bool,
 }
 
 impl Machine {
     /// A processor, with no freedoms.
     pub fn new(target: Target) -> Self {
-        Self { target, allow_tf32: false, allow_nondeterministic: false }
+        Self { target, allow_tf32: false, allow_nondeterministic: false, no_dependent_launch: false }
     }
 
     /// Whether it is a GPU.
@@ -30,8 +33,16 @@ impl Machine {
 
     /// As options of a pass.
     pub fn options(&self) -> String {
-        let Self { target, allow_tf32, allow_nondeterministic } = self;
-        format!("target={target} allow-tf32={allow_tf32} allow-nondeterministic={allow_nondeterministic}")
+        let Self { target, allow_tf32, allow_nondeterministic, no_dependent_launch } = self;
+        format!(
+            "target={target} allow-tf32={allow_tf32} allow-nondeterministic={allow_nondeterministic} \
+             no-dependent-launch={no_dependent_launch}"
+        )
+    }
+
+    /// Whether a kernel may start while the one ahead of it still runs, and wait for it by itself.
+    pub(crate) fn overlaps_launches(&self) -> bool {
+        self.target == Target::Sm90a && !self.no_dependent_launch
     }
 
     pub(crate) fn header(&self) -> Header {

@@ -3,6 +3,7 @@
 use crate::kernel::{self, Generator};
 use crate::{Machine, generic, solver};
 use anyhow::Result;
+use convoy_bundle::Dispatch;
 use convoy_ir::{Attribute, Builder, Schedule, Value};
 use convoy_semantics::{Convolution, ElementType, Op, Pad, Slice, Tensor, TensorType, reference};
 use itertools::Itertools;
@@ -98,6 +99,10 @@ impl<'c> Plan<'_, 'c> {
     /// Runs a kernel that reads `operands` and writes into `result`.
     pub fn launch_into(&self, generator: &dyn Generator, operands: &[Slot<'c>], result: &Slot<'c>) {
         let slots = operands.iter().chain([result]);
+        let mut dispatch = generator.dispatch();
+        if let Dispatch::Gpu(dispatch) = &mut dispatch {
+            dispatch.dependent = self.machine().overlaps_launches();
+        }
         let elements = slots.clone().map(|slot| slot.ty.element).collect_vec();
         // A name made from the contents gives a kernel the same code, and so the same tuning, in every program.
         let hash = convoy_bundle::hash(format!("{generator:?}{elements:?}").as_bytes());
@@ -106,11 +111,7 @@ impl<'c> Plan<'_, 'c> {
             let module = self.kernels.module.with_location(self.builder.location());
             kernel::generate(module, self.machine(), &symbol, generator, &elements);
         }
-        self.builder.launch(
-            &symbol,
-            &slots.map(|slot| self.memref(slot)).collect_vec(),
-            &generator.dispatch(),
-        );
+        self.builder.launch(&symbol, &slots.map(|slot| self.memref(slot)).collect_vec(), &dispatch);
     }
 
     /// Runs a kernel that reads `operands` and fills a new buffer.
@@ -127,11 +128,13 @@ impl<'c> Plan<'_, 'c> {
         let rearranges = matches!(
             op,
             Op::Pad(_) | Op::Slice(_) | Op::Transpose { .. } | Op::Reverse { .. } | Op::Reshape { .. }
-        );
+        ) || matches!(op, Op::Map { .. })
+            && operands.iter().any(|slot| matches!(slot.storage, Storage::Folded(_)));
         match &op {
             _ if ty.count() == 0 => Ok(self.buffer(&ty)),
-            _ if rearranges && operands[0].is_constant() => {
-                Ok(reference::evaluate(&op, operands[0].constant()?.as_slice())?.into())
+            _ if rearranges && operands.iter().all(Slot::is_constant) => {
+                let constants: Vec<_> = operands.iter().map(Slot::constant).flatten_ok().try_collect()?;
+                Ok(reference::evaluate(&op, &constants)?.into())
             }
             _ if operands.first().is_some_and(|first| keeps_order(&op, &first.ty, &ty)) => {
                 Ok(self.view(&operands[0], &ty))

@@ -158,6 +158,9 @@ pub struct GpuDispatch {
     pub threads: usize,
     /// Dynamic shared memory for each block.
     pub shared_bytes: usize,
+    /// The kernel waits by itself for the kernel ahead of it, and so may be started before that has ended.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dependent: bool,
     /// Descriptors for the tensor memory accelerator, which embed addresses and so are made at run time.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tensor_maps: Vec<TensorMap>,

@@ -240,10 +240,14 @@ impl Frame {
     }
 
     fn enqueue(&self, stream: &mut Stream, runs: &[Binding], actions: &[Action]) -> Result<()> {
+        let mut was_kernel = false;
         // SAFETY: by the module's argument.
         self.each_action(runs, actions, |action, addresses| unsafe {
+            // Runs never overlap, so the time of many is that of each.
+            let follows_kernel = was_kernel && !std::ptr::eq(action, &actions[0]);
+            was_kernel = matches!(action.code, Code::Gpu(_));
             match (&action.code, addresses) {
-                (Code::Gpu(kernel), _) => kernel.launch(stream, addresses),
+                (Code::Gpu(kernel), _) => kernel.launch(stream, addresses, follows_kernel),
                 (Code::Copy, &[from, to]) => stream.copy(from, to, action.buffers[0].ty.bytes()),
                 (Code::Cudnn(cudnn, plan), [operands @ .., result]) => {
                     cudnn.execute(plan, stream.bind()?, operands, *result, self.workspace.address())

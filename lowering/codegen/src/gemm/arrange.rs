@@ -1,13 +1,13 @@
 //! Rewriting a convolution as a product whose rows are aligned and wide enough.
 
+use super::chain::Chain;
+use super::total::Total;
 use super::{Form, PIECE, Product, Sweep};
+use crate::kernel::Generator;
 use crate::{Plan, Slot};
 use anyhow::{Result, ensure};
 use convoy_semantics::Direction::{BackwardFilter, BackwardInput, Forward};
-use convoy_semantics::{
-    Axis, Conversion, Convolution, ElementType, Formula, Map, MapOperand, Op, Pad, ReduceKind, ScalarOp,
-    Slice, Tensor, TensorType, strides,
-};
+use convoy_semantics::{Axis, Convolution, ElementType, Map, Op, Pad, TensorType, strides};
 
 /// The choices in the rewriting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,103 +24,18 @@ pub struct Arrangement {
     pub span_multiple: usize,
 }
 
-/// An op on one tensor, and any constants that it takes after that one.
-type Stage = (Op, Vec<Tensor>);
-
-/// Ops in a row, and the type that they lead to.
-#[derive(Clone, Debug)]
-pub struct Chain {
-    pub stages: Vec<Stage>,
-    ty: TensorType,
-    /// What each op that is more than a view reads and writes.
-    traffic: Vec<usize>,
-}
-
 /// A convolution as a product and the ops around it.
 #[derive(Clone, Debug)]
 pub struct Arranged {
     /// From the convolution's two operands to the product's.
     pub before: [Chain; 2],
     pub product: Product,
-    /// From the product's result to the convolution's sums, if those are not the same.
+    /// From the product's result, once its parts are added, to the convolution's sums.
     pub after: Chain,
-    /// Applied last, where the product cannot.
+    /// The type that those sums have.
+    sums: ElementType,
+    /// The epilogue, where the product cannot apply it.
     pub finish: Option<Map>,
-}
-
-impl Chain {
-    fn new(ty: TensorType) -> Self {
-        Self { stages: Vec::new(), ty, traffic: Vec::new() }
-    }
-
-    fn push(&mut self, op: Op, constants: Vec<Tensor>) -> Result<()> {
-        let types =
-            [self.ty.clone()].into_iter().chain(constants.iter().map(|constant| constant.ty().clone()));
-        let ty = op.result_type(&types.collect::<Vec<_>>())?;
-        if !matches!(op, Op::Reshape { .. }) {
-            self.traffic.push(self.ty.bytes() + ty.bytes());
-        }
-        self.ty = ty;
-        self.stages.push((op, constants));
-        Ok(())
-    }
-
-    fn reshape(&mut self, shape: impl Into<Vec<usize>>) -> Result<()> {
-        self.push(Op::Reshape { shape: shape.into() }, Vec::new())
-    }
-
-    fn pad(&mut self, pad: Pad) -> Result<()> {
-        if pad == Pad::none(&self.ty) { Ok(()) } else { self.push(Op::Pad(pad), Vec::new()) }
-    }
-
-    /// Appends zeros to each dimension, or crops it, to get this shape.
-    fn resize(&mut self, shape: &[usize]) -> Result<()> {
-        let high = shape.iter().zip(&self.ty.shape).map(|(&to, &from)| to as i64 - from as i64).collect();
-        self.pad(Pad { high, ..Pad::none(&self.ty) })
-    }
-
-    /// Takes `[groups, outer, inner]` to `[groups / pack, pack, outer, pack, inner]`, with each group on the diagonal.
-    fn spread_diagonally(&mut self, pack: usize, outer: usize, inner: usize) -> Result<()> {
-        let (element, packs) = (self.ty.element, self.ty.count() / (pack * outer * inner));
-        if pack == 1 {
-            return Ok(());
-        }
-        self.reshape([packs, pack, outer, inner])?;
-        let mask = TensorType::new(ElementType::I1, [pack, pack]);
-        let mask = Tensor::from_fn(mask, |index| i64::from(index % (pack + 1) == 0).into());
-        let mut formula = Formula::new([element, ElementType::I1]);
-        let zero = formula.push(ScalarOp::Constant(element, element.zero()), &[])?;
-        formula.push(ScalarOp::Select, &[1, 0, zero])?;
-        let operands = vec![
-            MapOperand { ty: self.ty.clone(), dims: vec![0, 1, 2, 4] },
-            MapOperand { ty: mask.ty().clone(), dims: vec![1, 3] },
-        ];
-        self.push(
-            Op::Map { shape: vec![packs, pack, outer, pack, inner], map: Map { operands, formula } },
-            vec![mask],
-        )
-    }
-
-    /// The inverse of [`Self::spread_diagonally`].
-    fn take_diagonal(&mut self, pack: usize, outer: usize, inner: usize) -> Result<()> {
-        let packs = self.ty.count() / (pack * pack * outer * inner);
-        if pack == 1 {
-            return Ok(());
-        }
-        let swap = |permutation: &[usize]| Op::Transpose { permutation: permutation.to_vec() };
-        self.reshape([packs, pack, outer, pack, inner])?;
-        self.push(swap(&[0, 1, 3, 2, 4]), Vec::new())?;
-        self.reshape([packs, pack * pack, outer * inner])?;
-        self.push(Op::Slice(Slice { stride: vec![1, pack + 1, 1], ..Slice::all(&self.ty.shape) }), Vec::new())
-    }
-
-    fn plan<'c>(&self, plan: &Plan<'_, 'c>, first: &Slot<'c>) -> Result<Slot<'c>> {
-        self.stages.iter().try_fold(first.clone(), |slot, (op, constants)| {
-            let operands: Vec<_> =
-                [slot].into_iter().chain(constants.iter().cloned().map(Slot::from)).collect();
-            plan.apply(op.clone(), &operands)
-        })
-    }
 }
 
 /// How the innermost run of the image and of the filter is laid out for the product.
@@ -246,37 +161,54 @@ impl Arranged {
             }
         }
         let (after, finish) = arrange_result(problem, &mut product, &run, pack)?;
-        Ok(Self { before: [image, other], product, after, finish })
+        Ok(Self { before: [image, other], product, after, sums: problem.sums, finish })
+    }
+
+    /// Whether the kernel that adds the parts also applies the epilogue.
+    fn finishes_with_total(&self) -> bool {
+        self.product.parts > 1 && self.after.stages.is_empty() && self.finish.is_some()
     }
 
     /// The expected microseconds of everything but the product.
     pub fn overhead(&self) -> f64 {
-        let finish = self.finish.as_ref().map(|_| 2 * self.after.ty.bytes());
-        let traffic =
-            self.before.iter().chain([&self.after]).flat_map(|chain| chain.traffic.clone()).chain(finish);
-        traffic.map(|bytes| 2.0 + bytes as f64 / 2.5e6).sum()
+        let total = (self.product.parts > 1).then(|| self.product.result.bytes());
+        let finish =
+            (self.finish.is_some() && !self.finishes_with_total()).then(|| 2 * self.after.ty.bytes());
+        let chains = self.before.iter().chain([&self.after]).flat_map(|chain| chain.traffic.clone());
+        chains.chain(total).chain(finish).map(|bytes| 2.0 + bytes as f64 / 2.5e6).sum()
     }
 
     /// Adds all the steps, with this kernel for the product.
     pub fn plan<'c>(
         &self,
-        kernel: &dyn crate::kernel::Generator,
+        kernel: &dyn Generator,
         plan: &Plan<'_, 'c>,
         operands: &[Slot<'c>],
     ) -> Result<Slot<'c>> {
+        let (Product { parts, result, .. }, extras) = (&self.product, &operands[2..]);
         let mut inputs =
             vec![self.before[0].plan(plan, &operands[0])?, self.before[1].plan(plan, &operands[1])?];
         if self.product.epilogue.is_some() {
-            inputs.extend_from_slice(&operands[2..]);
+            inputs.extend_from_slice(extras);
         }
-        let sums = self.after.plan(plan, &plan.launch(kernel, &inputs, &self.product.result))?;
-        match &self.finish {
-            Some(map) => plan.apply(
-                Op::Map { shape: sums.ty().shape.clone(), map: map.clone() },
-                &[&[sums], &operands[2..]].concat(),
-            ),
-            None => Ok(sums),
+        let mut sums = plan.launch(kernel, &inputs, result);
+        if *parts > 1 {
+            let part = TensorType::new(result.element, &result.shape[1..]);
+            let total = |epilogue| Total::new(plan.machine(), &part, *parts, self.sums, epilogue);
+            if let Some(epilogue) = self.finish.as_ref().filter(|_| self.finishes_with_total()) {
+                let finished = part.with_element(epilogue.formula.result_type());
+                return Ok(plan.launch(
+                    &total(Some(epilogue.clone())),
+                    &[&[sums], extras].concat(),
+                    &finished,
+                ));
+            }
+            sums = plan.launch(&total(None), &[sums], &part.with_element(self.sums));
         }
+        let sums = self.after.plan(plan, &sums)?;
+        let Some(epilogue) = &self.finish else { return Ok(sums) };
+        let map = Op::Map { shape: sums.ty().shape.clone(), map: epilogue.after(sums.ty().clone()) };
+        plan.apply(map, &[&[sums], extras].concat())
     }
 }
 
@@ -339,17 +271,13 @@ fn arrange_result(
     if !is_gradient && product.parts == 1 {
         return Ok((Chain::new(product.result.clone()), None));
     }
-    let shape = problem.sums_type().shape;
-    let epilogue = product.epilogue.take();
-    if product.parts > 1 || epilogue.is_some() {
+    let (shape, epilogue) = (problem.sums_type().shape, product.epilogue.take());
+    let matrix = if is_gradient { vec![problem.filters, product.columns()] } else { shape.clone() };
+    let mut after = Chain::new(TensorType::new(problem.sums, matrix.clone()));
+    if product.parts > 1 {
         product.sums = problem.element.accumulator();
     }
-    let matrix = if is_gradient { vec![problem.filters, product.columns()] } else { shape.clone() };
     product.result = TensorType::new(product.sums, [&[product.parts], &matrix[..]].concat());
-    let mut after = Chain::new(product.result.clone());
-    if product.parts > 1 {
-        after.push(Op::Reduce { kind: ReduceKind::Sum, dims: vec![0] }, Vec::new())?;
-    }
     if is_gradient {
         let rows = problem.filters * product.taps();
         after.reshape([rows, product.span])?;
@@ -357,19 +285,7 @@ fn arrange_result(
         after.reshape([rows, run.taps[1], run.channels[1]])?;
         after.resize(&[rows, run.taps[0], run.channels[0]])?;
         after.take_diagonal(pack, problem.group_filters() * problem.taps(), problem.group_channels())?;
+        after.reshape(shape)?;
     }
-    after.reshape(shape)?;
-    if epilogue.is_none() && product.sums == problem.sums {
-        return Ok((after, None));
-    }
-    let Map { operands, formula: rest } =
-        epilogue.unwrap_or(Map { operands: Vec::new(), formula: Formula::new([problem.sums]) });
-    let mut formula = Formula::new([&[product.sums], &rest.arguments[1..]].concat());
-    let mut arguments: Vec<_> = (0..formula.arguments.len()).collect();
-    if product.sums != problem.sums {
-        arguments[0] = formula.push(ScalarOp::Convert(Conversion::to(problem.sums)), &[0])?;
-    }
-    formula.inline(&rest, &arguments)?;
-    let finish = Map { operands, formula }.after(after.ty.clone());
-    Ok((after, Some(finish)))
+    Ok((after, epilogue))
 }

@@ -5,9 +5,11 @@
 //! adds its loaders and its main loop.
 
 mod arrange;
+mod chain;
 mod product;
 mod store;
 mod tiling;
+mod total;
 
 pub use arrange::{Arranged, Arrangement};
 pub use product::{Form, Product, Sweep};

@@ -170,7 +170,12 @@ impl Generator for HopperKernel {
             threads: 128 * (1 + self.warpgroups),
             shared_bytes: self.stages * (self.stage_bytes() + 16) + self.store_bytes(),
             tensor_maps: Loader(&self.tiling).tensor_maps(),
+            ..Default::default()
         })
+    }
+
+    fn has_prologue(&self) -> bool {
+        true
     }
 
     fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]) {
@@ -183,6 +188,7 @@ impl Generator for HopperKernel {
             k.draft("nvvm.fence.mbarrier.init").finish();
         });
         k.sync_block();
+        k.wait_for_previous_kernel();
         k.branch(
             warp.below(4),
             || {

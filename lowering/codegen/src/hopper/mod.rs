@@ -137,10 +137,15 @@ impl Solver for Hopper {
                 continue;
             };
             let is_gradient = product.form == Form::Correlate;
-            let multiple = if is_gradient || product.element == I8 || product.result.element.bytes() == 1 {
-                16
-            } else {
+            // A tile's row is whole sectors of the result, since a part of one is slow to write.
+            let multiple = if product.columns() <= 8
+                && product.element != I8
+                && product.result.element.bytes() > 1
+                && !is_gradient
+            {
                 8
+            } else {
+                16.max(32 / product.result.element.bytes())
             };
             // The columns are dealt out evenly to as few tiles as each limit allows.
             let even = |most: usize| {

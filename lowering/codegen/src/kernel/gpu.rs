@@ -72,6 +72,14 @@ impl<'k> Kernel<'k> {
         Pointer::new(self, address.value(self.pointer_type(Space::Shared)), Space::Shared, element)
     }
 
+    /// Waits until the kernel ahead has ended, and lets the next one start. Until then no buffer may be touched.
+    pub fn wait_for_previous_kernel(self) {
+        for kind in ["wait", "launch_dependents"].into_iter().filter(|_| self.machine().overlaps_launches()) {
+            let kind = self.context().parse_attribute(&format!("#nvvm<grid_dep_action {kind}>"));
+            self.draft("nvvm.griddepcontrol").attribute("kind", kind).finish();
+        }
+    }
+
     /// Waits for all threads of the block.
     pub fn sync_block(self) {
         self.draft("nvvm.barrier0").finish();

@@ -33,6 +33,11 @@ pub trait Generator: std::fmt::Debug {
     /// How the kernel is started.
     fn dispatch(&self) -> Dispatch;
 
+    /// Whether it calls [`Kernel::wait_for_previous_kernel`] itself, after work that touches no buffer.
+    fn has_prologue(&self) -> bool {
+        false
+    }
+
     /// Writes the kernel. It gets a pointer to each of its buffers, and writes the last.
     fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]);
 }
@@ -89,6 +94,9 @@ pub(crate) fn generate(
             Pointer::new(k, k.0.parameters[dispatch.tensor_maps.len() + index], Space::Global, element)
         }
     });
+    if !generator.has_prologue() {
+        k.wait_for_previous_kernel();
+    }
     generator.build(k, &buffers.collect_vec());
     k.draft("llvm.return").finish();
 }

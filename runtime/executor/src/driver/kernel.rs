@@ -87,11 +87,16 @@ impl Kernel {
         Ok(Self { module, function: Handle(function), symbol: symbol.into(), dispatch: dispatch.clone() })
     }
 
-    /// Adds a launch to the stream.
+    /// Adds a launch to the stream. If it `follows_kernel`, a dependent kernel starts before that one has ended.
     ///
     /// # Safety
     /// `buffers` must be what the kernel was compiled for, and live until it has run.
-    pub unsafe fn launch(&self, stream: &mut Stream, buffers: &[CUdeviceptr]) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        stream: &mut Stream,
+        buffers: &[CUdeviceptr],
+        follows_kernel: bool,
+    ) -> Result<()> {
         let GpuDispatch { blocks, blocks_per_multiprocessor, threads, shared_bytes, .. } = self.dispatch;
         let resident = blocks_per_multiprocessor.unwrap_or(usize::MAX);
         let blocks = blocks.min(resident.saturating_mul(self.module.device.multiprocessors));
@@ -108,12 +113,24 @@ impl Kernel {
         // The driver copies each parameter from where its entry points, with the size that the PTX declares.
         let mut parameters: Vec<*mut c_void> = maps.iter_mut().map(|map| from_mut(map).cast()).collect();
         parameters.extend(pointers.iter_mut().map(|pointer| from_mut(pointer).cast::<c_void>()));
-        let (blocks, threads, shared) = (blocks.try_into()?, threads.try_into()?, shared_bytes.try_into()?);
-        let (function, parameters) = (self.function.0, parameters.as_mut_ptr());
+        // SAFETY: zeros are a valid attribute.
+        let mut overlap: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        overlap.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        overlap.value.programmaticStreamSerializationAllowed = 1;
+        let config = sys::CUlaunchConfig {
+            gridDimX: blocks.try_into()?,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: threads.try_into()?,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: shared_bytes.try_into()?,
+            hStream: stream,
+            attrs: &mut overlap,
+            numAttrs: (follows_kernel && self.dispatch.dependent).into(),
+        };
         // SAFETY: the parameters outlive the call, and the caller vouches for the buffers.
-        check(unsafe {
-            sys::cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, parameters, null_mut())
-        })
-        .with_context(|| format!("cannot launch kernel {:?}", self.symbol))
+        check(unsafe { sys::cuLaunchKernelEx(&config, self.function.0, parameters.as_mut_ptr(), null_mut()) })
+            .with_context(|| format!("cannot launch kernel {:?}", self.symbol))
     }
 }

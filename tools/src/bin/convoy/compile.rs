@@ -46,6 +46,9 @@ pub struct Compiling {
     /// Let results differ from run to run
     #[arg(long)]
     allow_nondeterministic: bool,
+    /// Start no kernel before the one ahead of it has ended
+    #[arg(long)]
+    no_dependent_launch: bool,
 }
 
 /// Ends the process as clap does for wrong usage.
@@ -70,8 +73,15 @@ impl Compiling {
             Route::Auto if runs_here => convoy_runtime::gpu_target().unwrap_or(Target::Host),
             _ => convoy_runtime::gpu_target().unwrap_or(Target::Sm90a),
         });
-        let Self { candidates, symmetric_padding, allow_tf32, allow_nondeterministic, .. } = *self;
-        let machine = Machine { target, allow_tf32, allow_nondeterministic };
+        let Self {
+            candidates,
+            symmetric_padding,
+            allow_tf32,
+            allow_nondeterministic,
+            no_dependent_launch,
+            ..
+        } = *self;
+        let machine = Machine { target, allow_tf32, allow_nondeterministic, no_dependent_launch };
         let options = Options { backend, machine, candidates, symmetric_padding };
         options.validate().map_or_else(|error| wrong_usage(error), |()| options)
     }
