@@ -9,6 +9,7 @@ use convoy_bundle::Bundle;
 use convoy_runtime::{StepTime, Taken, Timing};
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 /// The flags of `bench`.
@@ -23,6 +24,9 @@ pub struct BenchArgs {
     /// Print a line of JSON for each bundle
     #[arg(long)]
     json: bool,
+    /// Time rounds of this many runs by the wall clock, each run submitted on its own
+    #[arg(long, value_name = "RUNS")]
+    back_to_back: Option<NonZeroU32>,
     /// Also time each step
     #[arg(long)]
     profile: bool,
@@ -75,7 +79,10 @@ impl BenchArgs {
         let program = self.choices.load_in(session, bundle, left)?;
         Ok(Measured {
             bundle: path.display().to_string(),
-            timing: program.bench(&inputs)?,
+            timing: match self.back_to_back {
+                Some(runs) => program.bench_back_to_back(&inputs, runs)?,
+                None => program.bench(&inputs)?,
+            },
             device: program.device(),
             cudnn: program.cudnn().map(String::from),
             launches: program.launches(),

@@ -5,6 +5,7 @@ use crate::program::{Program, require_types};
 use anyhow::Result;
 use convoy_semantics::{Tensor, TensorType};
 use serde::Serialize;
+use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 pub const ROUNDS: usize = 9;
@@ -47,14 +48,28 @@ impl Program {
         while rounds.len() < ROUNDS || on_host && start.elapsed() < HOST_TIME {
             rounds.push(microseconds(runner.time(runs)?));
         }
-        Ok(Timing {
-            median_us: median(&mut rounds),
-            min_us: rounds[0],
-            max_us: rounds[rounds.len() - 1],
-            rounds: rounds.len(),
-            runs_per_round: runs,
-            buffer_sets: rotation.sets.min(runs),
-        })
+        Ok(Timing::of(rounds, runs, rotation.sets.min(runs)))
+    }
+
+    /// Times the program as a caller's loop would: by the wall clock, over rounds of this many runs on one set of
+    /// buffers. The time to submit each run counts wherever the processor has to wait for it.
+    pub fn bench_back_to_back(&self, inputs: &[Tensor], runs: NonZeroU32) -> Result<Timing> {
+        require_types(&self.inputs, inputs)?;
+        let mut runner = self.runner(1)?;
+        runner.frame.sets[0].upload(inputs)?;
+        runner.run()?;
+        let mut round = || runner.time_back_to_back(runs.get()).map(microseconds);
+        round()?;
+        let rounds = std::iter::repeat_with(round).take(ROUNDS).collect::<Result<_>>()?;
+        Ok(Timing::of(rounds, runs.get() as usize, 1))
+    }
+}
+
+impl Timing {
+    fn of(mut rounds: Vec<f64>, runs_per_round: usize, buffer_sets: usize) -> Self {
+        let median_us = median(&mut rounds);
+        let (min_us, max_us) = (rounds[0], rounds[rounds.len() - 1]);
+        Self { median_us, min_us, max_us, rounds: rounds.len(), runs_per_round, buffer_sets }
     }
 }
 

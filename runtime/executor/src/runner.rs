@@ -139,6 +139,20 @@ impl Runner {
         Ok(total / u32::try_from(count)?)
     }
 
+    /// The mean wall time of `count` runs on the first set, each submitted on its own, with one wait at the end.
+    pub fn time_back_to_back(&mut self, count: u32) -> Result<Duration> {
+        let runs = self.frame.rotation(1);
+        let Some((stream, graph)) = self.captured(&runs)? else {
+            let start = Instant::now();
+            (0..count).try_for_each(|_| self.run().map(drop))?;
+            return Ok(start.elapsed() / count);
+        };
+        let start = Instant::now();
+        // SAFETY: by the module's argument.
+        (0..count).try_for_each(|_| unsafe { stream.replay(graph) }).and(stream.finish())?;
+        Ok(start.elapsed() / count)
+    }
+
     /// Splits the actions into groups of these sizes, and gives the time of each group in each of several runs.
     pub fn time_groups(&mut self, sizes: &[usize], rounds: usize) -> Result<Vec<Vec<Duration>>> {
         let (frame, runs, mut rest) = (&self.frame, self.frame.rotation(1), self.frame.actions());

@@ -61,6 +61,17 @@ fn bench_replays_a_graph_over_sets_that_exceed_the_cache() {
 }
 
 #[test]
+fn back_to_back_runs_share_one_set_on_either_processor() {
+    let gpu = on_stand_in(&bundle(Target::Sm90a, &["fast"]), "90");
+    for folder in [gpu, Folder::with(&bundle(Target::Host, &["fast"]))] {
+        let line = &folder.expect(0, "bench a.convoy --json --back-to-back 3").lines()[0];
+        assert_eq!((&line["buffer_sets"], &line["runs_per_round"]), (&1.into(), &3.into()));
+        assert!(line["median_us"].as_f64().is_some_and(|time| time > 0.0), "{line}");
+        folder.expect(2, "bench a.convoy --back-to-back 0");
+    }
+}
+
+#[test]
 fn the_tuner_checks_and_times_through_the_driver() {
     let folder = on_stand_in(&bundle(Target::Sm90a, &["wrong", "overrun", "absent", "fast"]), "90");
     insta::assert_snapshot!(folder.expect(1, "tune a.convoy").stdout);
