@@ -45,7 +45,9 @@ class Convoy:
 
     def __call__(self, *arguments: str | pathlib.Path) -> str:
         environment = {**os.environ, "RAYON_NUM_THREADS": str(self.threads)}
-        done = subprocess.run([self.binary, *arguments], env=environment, stdout=subprocess.PIPE, text=True, check=False)
+        done = subprocess.run(
+            [self.binary, *arguments], env=environment, stdout=subprocess.PIPE, text=True, check=False
+        )
         if done.returncode != 0:
             sys.exit(f"convoy {arguments[0]} failed")
         return done.stdout
@@ -55,7 +57,10 @@ def layer(size: int, channels: int, stride: int) -> onnx.ModelProto:
     """A padded 3x3 convolution with bias and ReLU, at batch 1."""
     random = np.random.default_rng(0)
     shapes = {"w": (channels, channels, 3, 3), "b": (channels,)}
-    weights = [numpy_helper.from_array(random.uniform(-1, 1, shape).astype(np.float32), name) for name, shape in shapes.items()]
+    weights = [
+        numpy_helper.from_array(random.uniform(-1, 1, shape).astype(np.float32), name)
+        for name, shape in shapes.items()
+    ]
     nodes = [
         helper.make_node("Conv", ["x", "w", "b"], ["sums"], pads=[1] * 4, strides=[stride] * 2),
         helper.make_node("Relu", ["sums"], ["y"]),
@@ -82,7 +87,10 @@ def inputs_of(model: pathlib.Path, session: onnxruntime.InferenceSession) -> Arr
     if saved.exists():
         return dict(np.load(saved))
     random = np.random.default_rng(1)
-    shapes = {port.name: [size if isinstance(size, int) else 1 for size in port.shape] for port in session.get_inputs()}
+    shapes = {
+        port.name: [size if isinstance(size, int) else 1 for size in port.shape]
+        for port in session.get_inputs()
+    }
     return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
 
@@ -108,7 +116,15 @@ def measure(name: str, model: pathlib.Path, convoy: Convoy, turns: int, folder: 
         for symbol, size in zip(port.shape, inputs[port.name].shape)
         if isinstance(symbol, str)
     }
-    convoy("compile", model, "--backend", "cpu", "-o", bundle, *(f"--dim={symbol}={size}" for symbol, size in sizes.items()))
+    convoy(
+        "compile",
+        model,
+        "--backend",
+        "cpu",
+        "-o",
+        bundle,
+        *(f"--dim={symbol}={size}" for symbol, size in sizes.items()),
+    )
     convoy("run", bundle, "--inputs", given, "--outputs", found)
 
     # The unoptimized graph is the reference, since ONNX Runtime's int8 kernels saturate on CPUs without VNNI.
@@ -117,7 +133,9 @@ def measure(name: str, model: pathlib.Path, convoy: Convoy, turns: int, folder: 
         float(np.abs(ours.astype(np.float64) - theirs).max() / (np.abs(theirs).max() or 1))
         for ours, theirs in zip(np.load(found).values(), expected, strict=True)
     )
-    quantized = any("Quantize" in node.op_type for node in onnx.load(model, load_external_data=False).graph.node)
+    quantized = any(
+        "Quantize" in node.op_type for node in onnx.load(model, load_external_data=False).graph.node
+    )
     if not error <= (QUANTIZED_TOLERANCE if quantized else FLOAT_TOLERANCE):
         sys.exit(f"{name}: the outputs differ by {error:.2g} of the largest")
 
@@ -147,7 +165,9 @@ def main() -> None:
         parser.error("--threads and --turns must be at least 1")
     convoy = Convoy(arguments.convoy, arguments.threads)
 
-    print(f"{convoy.threads} threads, ONNX Runtime {onnxruntime.__version__}. Median µs, and the best run in brackets.\n")
+    print(
+        f"{convoy.threads} threads, ONNX Runtime {onnxruntime.__version__}. Median µs, and the best run in brackets.\n"
+    )
     print("| model | Convoy | ONNX Runtime | speed | error |\n| --- | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as temporary:
         folder = pathlib.Path(temporary)
