@@ -69,6 +69,7 @@ def compile_layers(flags: argparse.Namespace) -> None:
         bundle = flags.folder / f"{case.id}.convoy"
         settings = ["--backend", "auto", "--target", flags.target, "--candidates", flags.candidates]
         settings += ["--allow-tf32"] * (case.type == "tf32") + ["--allow-nondeterministic"] * flags.nondeterministic
+        settings += ["--no-dependent-launch"] * (not flags.dependent_launch)
         output_of(convoy, "compile", "-", "-o", bundle, *settings, *shlex.split(flags.compiler_flags), given=program)
         facts = {"id": case.id, "convolution": convolution_in(bundle), "deterministic": not flags.nondeterministic}
         return {**dataclasses.asdict(case), **facts}
@@ -156,6 +157,7 @@ def parse() -> argparse.Namespace:
     add("--candidates", default="8", metavar="N|all", help="generated kernels for each layer [8]")
     add("--target", default="sm_90a")
     add("--nondeterministic", action="store_true", help="let every side's results differ from run to run")
+    add("--dependent-launch", action="store_true", help="let a generated kernel overlap the run before it")
     add("--compiler-flags", default="", metavar="FLAGS", help="more flags for `convoy compile`")
     add("--jobs", type=positive, default=CORES)
     add = parser.add_argument_group("measure").add_argument
