@@ -24,7 +24,9 @@ pub fn plan<'c>(plan: &Plan<'_, 'c>, pad: &Pad, operand: &Slot<'c>, result: &Ten
     // A dimension without padding joins the one outside it, which makes for longer vectors.
     let mut axes = vec![Axis::new(1, 1)];
     for axis in pad.axes(&operand.ty().shape) {
-        let outer = axes.pop_if(|outer| is_plain(&axis) && outer.input_dilation == 1);
+        let stays_small =
+            |outer| reaches(&[outer]).all(|reach| reach <= TensorType::MAX_ELEMENTS / axis.input);
+        let outer = axes.pop_if(|outer| is_plain(&axis) && outer.input_dilation == 1 && stays_small(*outer));
         axes.push(outer.map_or(axis, |outer| {
             let (low, high) = (outer.low * axis.input as i64, outer.high * axis.input as i64);
             Axis { input: outer.input * axis.input, low, high, ..outer }

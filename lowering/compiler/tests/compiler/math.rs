@@ -23,7 +23,16 @@ fn arguments(element: ElementType, random: &mut Random) -> Tensor {
     let (uniform, range) = (random.tensor(&TensorType::new(F64, [POINTS])), log_range(element));
     Tensor::from_fn(TensorType::new(element, [POINTS]), |index| {
         let u = uniform.get(index).as_f64();
-        let spread = [u, 2.0 * u, 6.0 * u, 30.0 * u, range * u, 1.0 + u.powi(9), (range * u).exp(), -(range * u).exp()];
+        let spread = [
+            u,
+            2.0 * u,
+            6.0 * u,
+            30.0 * u,
+            range * u,
+            1.0 + u.powi(9),
+            (range * u).exp(),
+            -(range * u).exp(),
+        ];
         spread[index % spread.len()].into()
     })
 }
@@ -57,7 +66,8 @@ fn zeros_and_infinities_keep_their_signs() {
     let (mlir, random) = (Mlir::new(), &mut Random::new(0));
     let unary = FUNCTIONS.map(|function| (ScalarOp::Unary(function), 1));
     let ops = unary.into_iter().chain([Binary::Pow, Binary::Rem].map(|op| (ScalarOp::Binary(op), 2)));
-    let cases = iproduct!(ops, [F32, F64]).map(|((op, arity), element)| on_edges(op, &vec![element; arity], random));
+    let cases =
+        iproduct!(ops, [F32, F64]).map(|((op, arity), element)| on_edges(op, &vec![element; arity], random));
     let cases = cases.flatten().collect_vec();
     let (mut module, inputs) = program(mlir.context(), &cases);
     let bundle = compile(&mut module, &Options::new(Route::Cpu, Target::Host));

@@ -45,7 +45,8 @@ fn valid(
         if types[0].element.is_float() && random.one_in(5) {
             let (odd, first) = (random.pick(&[f64::NAN, f64::NEG_INFINITY]).into(), operands[0].clone());
             let place = random.between(0..=types[0].count());
-            operands[0] = Tensor::from_fn(types[0].clone(), |at| if at == place { odd } else { first.get(at) });
+            operands[0] =
+                Tensor::from_fn(types[0].clone(), |at| if at == place { odd } else { first.get(at) });
         }
         cases.push(Case::new(op, operands));
     }
@@ -123,7 +124,8 @@ pub fn pools(random: &mut Random) -> Vec<Case> {
         let mut axes = ty.shape.iter().map(|&size| Axis::new(size, 1)).collect_vec();
         for dim in random.permutation(ty.rank()).into_iter().take(random.between(1..=2)) {
             let (size, window) = (ty.shape[dim], random.axis(12));
-            axes[dim] = random.pick(&[window, window, window, Axis { input: size, ..window }, Axis::new(size, size)]);
+            axes[dim] =
+                random.pick(&[window, window, window, Axis { input: size, ..window }, Axis::new(size, size)]);
             ty.shape[dim] = axes[dim].input;
         }
         if random.one_in(4) {
@@ -170,14 +172,18 @@ pub fn products(random: &mut Random) -> Vec<Case> {
         let left = any_type(random, ElementType::VARIANTS);
         let (batch, &[_, depth]) = left.shape.split_last_chunk()?;
         let right = TensorType::new(left.element, [batch, &[depth, random.pick(&[1, 5, 16, 40])]].concat());
-        Some((Op::Matmul { sums: random.pick(&[left.element, left.element.accumulator()]) }, vec![left, right]))
+        Some((
+            Op::Matmul { sums: random.pick(&[left.element, left.element.accumulator()]) },
+            vec![left, right],
+        ))
     })
 }
 
 /// Convolutions in every direction, with wide integers and empty operands among them.
 pub fn convolutions(random: &mut Random) -> Vec<Case> {
     valid(random, 128, |random| {
-        let mut problem = Convolution { direction: random.pick(Direction::VARIANTS), ..random.convolution().bare() };
+        let mut problem =
+            Convolution { direction: random.pick(Direction::VARIANTS), ..random.convolution().bare() };
         match random.between(0..=23) {
             0 => problem.batch = 0,
             1 => problem.channels = 0,
@@ -202,8 +208,13 @@ fn on_random(random: &mut Random, op: impl Into<Op>, element: ElementType, shape
 /// Few results of many terms each, which are computed in parts.
 pub fn long_sums(random: &mut Random) -> Vec<Case> {
     let mut cases = Vec::new();
-    let shapes: [(&[usize], &[usize]); 5] =
-        [(&[300_007], &[0]), (&[2, 1 << 19], &[1]), (&[70_001, 3], &[0]), (&[9001, 64], &[0]), (&[37, 3, 4100], &[0, 2])];
+    let shapes: [(&[usize], &[usize]); 5] = [
+        (&[300_007], &[0]),
+        (&[2, 1 << 19], &[1]),
+        (&[70_001, 3], &[0]),
+        (&[9001, 64], &[0]),
+        (&[37, 3, 4100], &[0, 2]),
+    ];
     for (shape, dims) in shapes {
         for (kind, element) in [(ReduceKind::Mean, F16), (ReduceKind::Sum, I8), (ReduceKind::Max, F32)] {
             cases.push(on_random(random, Op::Reduce { kind, dims: dims.to_vec() }, element, shape));
@@ -217,7 +228,8 @@ pub fn long_sums(random: &mut Random) -> Vec<Case> {
             Direction::BackwardFilter => (5, 1, 2, 41),
         };
         let axes = vec![Axis { low: 1, ..Axis::new(size, 2) }; 2];
-        let mut problem = Convolution { direction, ..Convolution::new(element, batch, channels, filters, axes) };
+        let mut problem =
+            Convolution { direction, ..Convolution::new(element, batch, channels, filters, axes) };
         problem.epilogue = Some(random.epilogue(&problem));
         let operands = random.tensors(&problem.operand_types());
         cases.push(Case::new(problem, operands));
@@ -235,7 +247,9 @@ pub fn network_layers(random: &mut Random) -> Vec<Case> {
             add(Op::Transpose { permutation: vec![0, 3, 1, 2] }, &permute(&shape, &[0, 2, 3, 1]));
         }
         let image = TensorType::new(element, [2, 96, 96, 3]);
-        for (low, high) in [([0; 4], [0, 0, 0, 5]), ([0, 3, 3, 0], [0, 3, 3, 1]), ([0, 3, 3, 0], [0, 3, 3, 0])] {
+        for (low, high) in
+            [([0; 4], [0, 0, 0, 5]), ([0, 3, 3, 0], [0, 3, 3, 1]), ([0, 3, 3, 0], [0, 3, 3, 0])]
+        {
             add(Op::Pad(Pad { low: low.to_vec(), high: high.to_vec(), ..Pad::none(&image) }), &image.shape);
         }
         let window = Axis { stride: 2, low: 1, high: 1, ..Axis::new(56, 3) };

@@ -8,12 +8,14 @@ use strum::VariantArray;
 
 /// Zeros, ties, the ends of every type's range and their neighbours, and what is not finite.
 pub fn edges(element: ElementType) -> Vec<Scalar> {
-    let whole = [7, 8, 15, 16, 24, 31, 32, 53, 62].into_iter().flat_map(|bit| [-1, 0, 1].map(|by| (1 << bit) + by));
+    let whole =
+        [7, 8, 15, 16, 24, 31, 32, 53, 62].into_iter().flat_map(|bit| [-1, 0, 1].map(|by| (1 << bit) + by));
     let whole = (0..=3).chain([7, 8, 31, 32, 63, 64, 2049, 65519, 65520, i64::MAX]).chain(whole);
     let whole = whole.flat_map(|value| [value, -value]).chain([i64::MIN]).map(Scalar::Int);
     let above_tie = 1.0 + 2f64.powi(-11) + 2f64.powi(-40);
     let fractions = [0.0, 0.3, 0.5, 0.499_999_97, 1.5, 2.5, 127.5, 128.5, above_tie, 1.0 + 2f64.powi(-8)];
-    let extremes = [element.spacing(0.0), 1e-40, 1e-7, 1e19, 3.4e38, 1e300, f64::MAX, f64::INFINITY, f64::NAN];
+    let extremes =
+        [element.spacing(0.0), 1e-40, 1e-7, 1e19, 3.4e38, 1e300, f64::MAX, f64::INFINITY, f64::NAN];
     let floats = fractions.into_iter().chain(extremes).flat_map(|value| [value, -value]).map(Scalar::Float);
     whole.chain(floats.filter(|_| element.is_float())).map(|value| element.fit(value)).unique().collect()
 }
@@ -33,7 +35,8 @@ pub fn on_edges(op: ScalarOp, types: &[ElementType], random: &mut Random) -> Opt
 pub fn arithmetic(random: &mut Random) -> Vec<Case> {
     let mut cases = Vec::new();
     for &element in ElementType::VARIANTS {
-        let clamps = [ScalarOp::relu(element), ScalarOp::Clamp(element.fit((-3).into()), element.fit(7.into()))];
+        let clamps =
+            [ScalarOp::relu(element), ScalarOp::Clamp(element.fit((-3).into()), element.fit(7.into()))];
         let unary = [Unary::Neg, Unary::Abs, Unary::Sqrt, Unary::Rsqrt].map(ScalarOp::Unary);
         let unary = Rounding::VARIANTS.iter().map(|&way| ScalarOp::Round(way)).chain(unary).chain(clamps);
         cases.extend(unary.filter_map(|op| on_edges(op, &[element], random)));

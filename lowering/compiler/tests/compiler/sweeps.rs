@@ -88,10 +88,14 @@ fn dump() {
     for &(name, sweep) in SWEEPS {
         for (number, batch) in cases(sweep).chunks(BATCH).enumerate() {
             let (module, inputs) = program(mlir.context(), batch);
-            let (path, ports) = (folder.join(format!("{name}_{number}")), module.entry().unwrap().inputs().unwrap());
+            let (path, ports) =
+                (folder.join(format!("{name}_{number}")), module.entry().unwrap().inputs().unwrap());
             fs::write(path.with_extension("mlir"), module.to_string()).unwrap();
             convoy_rt::files::write(path.with_extension("safetensors"), &ports, &inputs).unwrap();
-            assert_eq!(convoy_rt::files::read(path.with_extension("safetensors")).unwrap().len(), inputs.len());
+            assert_eq!(
+                convoy_rt::files::read(path.with_extension("safetensors")).unwrap().len(),
+                inputs.len()
+            );
         }
     }
 }
