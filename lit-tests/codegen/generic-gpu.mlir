@@ -52,8 +52,8 @@ func.func @three_channels(%x: tensor<2x3x16x16xf16>) -> tensor<2x16x16x3xf16> {
 // -----
 
 // CHECK-LABEL: func.func @long_sum(
-// CHECK: exec.launch @reduce_{{.*}} blocks = 256, {{.*}} memref<256x1xf32>
-// CHECK: exec.launch @reduce_{{.*}} blocks = 1,
+// CHECK: exec.launch @reduce_{{.*}}blocks = 256,{{.*}} memref<256x1xf32>
+// CHECK: exec.launch @reduce_{{.*}}blocks = 1,
 func.func @long_sum(%x: tensor<67108864xf16>) -> tensor<f16> {
   %0 = conv.reduce sum %x dims [0] : tensor<67108864xf16> -> tensor<f16>
   return %0 : tensor<f16>

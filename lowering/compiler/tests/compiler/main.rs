@@ -8,7 +8,7 @@ mod sweeps;
 
 use convoy_bundle::Bundle;
 use convoy_compiler::Options;
-use convoy_ir::{Context, Mlir, Module, interpreter};
+use convoy_ir::{Context, Mlir, Module, Schedule, interpreter};
 use convoy_semantics::{Op, Tensor};
 use itertools::Itertools;
 
@@ -17,11 +17,13 @@ use itertools::Itertools;
 struct Case {
     op: Op,
     operands: Vec<Tensor>,
+    /// How a convolution is computed, unless the compiler is to choose.
+    schedule: Option<Schedule>,
 }
 
 impl Case {
     fn new(op: impl Into<Op>, operands: impl Into<Vec<Tensor>>) -> Self {
-        Self { op: op.into(), operands: operands.into() }
+        Self { op: op.into(), operands: operands.into(), schedule: None }
     }
 }
 
@@ -30,8 +32,14 @@ fn program<'c>(context: Context<'c>, cases: &[Case]) -> (Module<'c>, Vec<Tensor>
     let inputs = cases.iter().flat_map(|case| case.operands.clone()).collect_vec();
     let types = inputs.iter().map(|input| input.ty().clone()).collect_vec();
     let module = Module::build(context, &types, |builder, mut arguments| {
-        let mut own = |case: &Case| arguments.split_off(..case.operands.len()).unwrap();
-        cases.iter().map(|case| builder.op(case.op.clone(), own(case))).collect()
+        let result = |case: &Case| {
+            let result = builder.op(case.op.clone(), arguments.split_off(..case.operands.len()).unwrap())?;
+            if let Some(schedule) = &case.schedule {
+                result.defining_operation().unwrap().set_schedule(schedule);
+            }
+            Ok(result)
+        };
+        cases.iter().map(result).collect()
     });
     (module.unwrap(), inputs)
 }

@@ -71,7 +71,7 @@ fn zeros_and_infinities_keep_their_signs() {
     let cases = cases.flatten().collect_vec();
     let (mut module, inputs) = program(mlir.context(), &cases);
     let bundle = compile(&mut module, &Options::new(Route::Cpu, Target::Host));
-    for (Case { op, operands }, found) in izip!(&cases, convoy_runtime::run(&bundle, &inputs).unwrap()) {
+    for (Case { op, operands, .. }, found) in izip!(&cases, convoy_runtime::run(&bundle, &inputs).unwrap()) {
         let expected = reference::evaluate(op, operands).unwrap();
         let is_special = |value: Scalar| value.as_f64() == 0.0 || !value.as_f64().is_finite();
         for (index, expected, found) in izip!(0.., expected.values(), found.values()) {

@@ -179,9 +179,22 @@ pub fn products(random: &mut Random) -> Vec<Case> {
     })
 }
 
-/// Convolutions in every direction, with wide integers and empty operands among them.
 pub fn convolutions(random: &mut Random) -> Vec<Case> {
-    valid(random, 128, |random| {
+    any_convolutions(random, 64)
+}
+
+pub fn plain_solver(random: &mut Random) -> Vec<Case> {
+    let cases = any_convolutions(random, 128);
+    let scheduled = |case| {
+        let fields = [("parts".to_owned(), random.pick(&[1, 1, 1, 2, 5]).into())].into_iter().collect();
+        Case { schedule: Some(convoy_ir::Schedule { solver: "plain".to_owned(), fields }), ..case }
+    };
+    cases.into_iter().map(scheduled).collect()
+}
+
+/// Convolutions in every direction, with wide integers and empty operands among them.
+fn any_convolutions(random: &mut Random, count: usize) -> Vec<Case> {
+    valid(random, count, |random| {
         let mut problem =
             Convolution { direction: random.pick(Direction::VARIANTS), ..random.convolution().bare() };
         match random.between(0..=23) {

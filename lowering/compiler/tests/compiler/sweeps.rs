@@ -42,7 +42,7 @@ macro_rules! sweeps {
 
 sweeps! {
     ops::maps, ops::movements, ops::pads, ops::pools, ops::reductions, ops::softmaxes, ops::resizes,
-    ops::products, ops::convolutions, ops::long_sums, ops::network_layers,
+    ops::products, ops::convolutions, ops::plain_solver, ops::long_sums, ops::network_layers,
     scalars::arithmetic, scalars::conversions, math::functions,
 }
 
