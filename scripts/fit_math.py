@@ -13,7 +13,8 @@ from mpmath import mp  # type: ignore
 Real = Any
 mp.dps = 100
 
-HEADER = """//! The polynomials of `math.rs`, highest power first, for f32 and for f64. `scripts/fit_math.py` prints this file.
+HEADER = """//! The polynomials of `math.rs`, highest power first, for f32 and for f64.
+//! `scripts/fit_math.py` prints this file.
 
 type Polynomials = [&'static [f64]; 2];"""
 

@@ -1,4 +1,5 @@
-//! The polynomials of `math.rs`, highest power first, for f32 and for f64. `scripts/fit_math.py` prints this file.
+//! The polynomials of `math.rs`, highest power first, for f32 and for f64.
+//! `scripts/fit_math.py` prints this file.
 
 type Polynomials = [&'static [f64]; 2];
 
