@@ -8,7 +8,7 @@ use crate::stablehlo::syntax::Attribute;
 use crate::unsupported::refuse;
 use anyhow::{Context, Result, bail, ensure};
 use convoy_ir::{Builder, Value};
-use convoy_semantics::ElementType::{self, BF16, F16, F32, F64, I1, I8, I64};
+use convoy_semantics::ElementType::{self, BF16, F16, F32, F64, I1, I8, I32, I64};
 use convoy_semantics::{Binary, Conversion, Overflow, Predicate, Rounding, ScalarOp, Unary};
 
 #[derive(Clone, Copy)]
@@ -164,6 +164,7 @@ fn of_one<'c>(kind: Kind, site: &Site<'_, '_, 'c>) -> Result<Value<'c>> {
         Kind::Not => builder.with_constant(Binary::Xor, x, -1)?,
         Kind::Convert => convert(builder, operand, to, result.unsigned)?,
         Kind::Bitcast if from == to => x,
+        Kind::Bitcast if (from, to) == (I32, F32) => float_of_bits(builder, x)?,
         Kind::Bitcast => return refuse(format_args!("from {from} to {to}")),
         Kind::ReducePrecision => reduce_precision(site, x)?,
         _ => bail!("cannot take 1 operand"),
@@ -245,6 +246,31 @@ fn half_of_both_signs<'c>(
 ) -> Result<Value<'c>> {
     let mirrored = builder.unary(function, builder.unary(Unary::Neg, x)?)?;
     Ok(builder.with_constant(Binary::Mul, builder.binary(op, builder.unary(function, x)?, mirrored)?, 0.5)?)
+}
+
+/// The f32 with these bits, by exact arithmetic. JAX makes its random numbers so, and with them dropout.
+fn float_of_bits<'c>(builder: Builder<'c>, bits: Value<'c>) -> Result<Value<'c>> {
+    let masked = |x, mask: i64| builder.with_constant(Binary::And, x, mask);
+    let is = |predicate, x, value: i64| builder.compare(predicate, x, builder.like(x, value));
+    let (exponent, fraction) =
+        (masked(builder.with_constant(Binary::ShiftRight, bits, 23)?, 0xff)?, masked(bits, 0x7f_ffff)?);
+    let leading =
+        builder.with_constant(Binary::Mul, builder.with_constant(Binary::Min, exponent, 1)?, 1 << 23)?;
+    let significand = builder.convert(builder.binary(Binary::Or, leading, fraction)?, Conversion::to(F32))?;
+    let mut x = builder.with_constant(Binary::Mul, significand, 2f64.powi(-23))?;
+    let float = |value: f64| builder.like(significand, value);
+
+    // Each bit of the power's magnitude scales towards the result, so no step rounds.
+    let power = builder.with_constant(Binary::Sub, builder.with_constant(Binary::Max, exponent, 1)?, 127)?;
+    let (shrinks, magnitude) = (is(Predicate::Lt, power, 0)?, builder.unary(Unary::Abs, power)?);
+    for step in (0..7).map(|bit| 1 << bit) {
+        let factor = builder.select(shrinks, float(2f64.powi(-step)), float(2f64.powi(step)))?;
+        let applies = is(Predicate::Ne, masked(magnitude, step.into())?, 0)?;
+        x = builder.select(applies, builder.binary(Binary::Mul, x, factor)?, x)?;
+    }
+    let special = builder.select(is(Predicate::Eq, fraction, 0)?, float(f64::INFINITY), float(f64::NAN))?;
+    let x = builder.select(is(Predicate::Eq, exponent, 0xff)?, special, x)?;
+    Ok(builder.select(is(Predicate::Lt, bits, 0)?, builder.unary(Unary::Neg, x)?, x)?)
 }
 
 fn reduce_precision<'c>(site: &Site<'_, '_, 'c>, x: Value<'c>) -> Result<Value<'c>> {
