@@ -4,6 +4,7 @@
 //! which is built as MLIR ops and which [`llvm`] compiles.
 
 mod cpu;
+mod depthwise;
 mod gemm;
 mod generic;
 mod hopper;
@@ -14,6 +15,8 @@ mod machine;
 mod plain;
 mod plan;
 mod plan_buffers;
+mod portable;
+mod roofline;
 mod solver;
 mod to_exec;
 

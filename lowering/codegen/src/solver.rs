@@ -11,6 +11,8 @@ use serde::{Serialize, de::DeserializeOwned};
 fn solvers() -> Vec<Registered> {
     vec![
         Registered::of::<crate::hopper::Hopper>(),
+        Registered::of::<crate::depthwise::Depthwise>(),
+        Registered::of::<crate::portable::Portable>(),
         Registered::of::<crate::cpu::Blocked>(),
         Registered::of::<crate::cpu::Channelwise>(),
         Registered::of::<crate::plain::Plain>(),

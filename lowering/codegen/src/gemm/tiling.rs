@@ -128,6 +128,24 @@ impl Tiling {
         });
     }
 
+    /// The taps of an item's phase along each sweep, for a loop that counts them itself.
+    pub fn tap_counts<'k>(&self, item: &Item<'k>) -> Vec<Val<'k>> {
+        izip!(&self.product.sweeps, &item.phase)
+            .map(|(sweep, &phase)| look_up(sweep, phase, |phase| phase.count))
+            .collect()
+    }
+
+    /// The tap of an item's phase that has these numbers among [`Self::tap_counts`].
+    pub fn tap<'k>(&self, item: &Item<'k>, numbers: &[Val<'k>]) -> Tap<'k> {
+        let mut tap = Tap { offsets: Vec::new(), index: item.row.kernel().i32(0) };
+        for (sweep, &phase, &nth) in izip!(&self.product.sweeps, &item.phase, numbers) {
+            tap.offsets.push(look_up(sweep, phase, |phase| phase.offset) + nth * sweep.offset_step);
+            tap.index =
+                tap.index * sweep.taps + look_up(sweep, phase, |phase| phase.tap) + nth * sweep.tap_step;
+        }
+        tap
+    }
+
     /// In a filter gradient, the tap and the channel of a column. One past the last is at the last tap.
     pub fn tap_of_column<'k>(&self, column: Val<'k>) -> (Tap<'k>, Val<'k>) {
         let Product { sweeps, span, .. } = &self.product;

@@ -246,6 +246,31 @@ impl<'k> Kernel<'k> {
         self.finish(draft, operands, result.into())
     }
 
+    /// The results of an instruction that has `count` of one type, which LLVM returns as a struct unless there is
+    /// just one. `write` gets the type to return.
+    pub fn several(
+        self,
+        count: usize,
+        element: ElementType,
+        write: impl FnOnce(Type<'k>) -> Value<'k>,
+    ) -> Vec<Val<'k>> {
+        let ty = Ty::from(element);
+        if count == 1 {
+            return vec![Val::new(self, write(self.ty(ty)), ty)];
+        }
+        let fields = std::iter::repeat_n(element, count).join(", ");
+        let all = write(self.context().parse_type(&format!("!llvm.struct<({fields})>")));
+        let field = |index: usize| {
+            let position = self.context().i64_array(&[index as i64]);
+            self.finish(
+                self.draft("llvm.extractvalue").operands(&[all]).attribute("position", position),
+                &[],
+                ty,
+            )
+        };
+        (0..count).map(field).collect()
+    }
+
     /// Gives an op its operands and its one result.
     pub fn finish(self, draft: Draft<'k>, operands: &[Val<'k>], result: Ty) -> Val<'k> {
         let operands = operands.iter().map(|value| value.raw()).collect_vec();

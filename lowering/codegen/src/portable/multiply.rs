@@ -1,0 +1,134 @@
+//! A warp's products over one stage: on the tensor cores, or by fused multiply-adds.
+//!
+//! Both leave their sums in the tensor cores' fragments, which [`crate::gemm::Store`] describes.
+
+use super::panel::Panel;
+use crate::gemm::PIECE;
+use crate::kernel::{Pointer, Val};
+use convoy_semantics::ElementType::{self, BF16, F16, I8, I32};
+use itertools::{Itertools, iproduct, izip};
+
+/// What multiplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// `mma.sync`, which takes f32 as TF32.
+    Tensor,
+    /// Ordinary arithmetic.
+    Scalar,
+}
+
+/// A warp's share of one operand in a stage.
+#[derive(Clone, Copy)]
+pub struct Side<'k> {
+    pub panel: Panel,
+    pub stage: Pointer<'k>,
+    pub element: ElementType,
+    /// The warp's first row or column.
+    pub first: Val<'k>,
+    /// How many it has.
+    pub count: usize,
+}
+
+impl Unit {
+    /// Adds the products over `depth` elements to a warp's fragments.
+    pub fn multiply<'k>(self, sides: [Side<'k>; 2], depth: usize, sums: &mut [Vec<Val<'k>>]) {
+        let piece = PIECE / sides[0].element.bytes();
+        match self {
+            Self::Tensor => (0..depth).step_by(2 * piece).for_each(|at| by_tensor_cores(sides, at, sums)),
+            Self::Scalar => (0..depth).step_by(piece).for_each(|at| by_arithmetic(sides, at, sums)),
+        }
+    }
+
+    /// A sum of the last step, in the thread that its fragment has it in.
+    pub fn settle(self, sum: Val) -> Val {
+        match self {
+            Self::Tensor => sum,
+            Self::Scalar => sum.in_thread(swapped(sum.kernel().thread() % 32)),
+        }
+    }
+}
+
+/// The thread whose sums this one computes by arithmetic. A wide load from shared memory takes half the time if each
+/// thread has the address of its neighbour, or each that of its neighbour but one. With two bits of the number
+/// swapped, the first holds for rows and the second for columns.
+fn swapped(thread: Val) -> Val {
+    (thread & 0b11001) | ((thread & 2) << 1) | ((thread & 4) >> 1)
+}
+
+impl<'k> Side<'k> {
+    /// The address at a thread's own row or column and depth, moved by constant amounts of both.
+    fn address(&self, own: [Val<'k>; 2], moved: [usize; 2]) -> Pointer<'k> {
+        let bytes: usize = izip!(moved, self.panel.strides()).map(|(by, stride)| by * stride).sum();
+        (self.panel.at(self.stage, self.first + own[0], own[1]) + bytes).cast(self.element)
+    }
+
+    /// The words of 16 rows or columns over two pieces, as four matrices. `halves` takes a matrix's number to its
+    /// half of the 16 and its piece.
+    fn matrices(&self, moved: [usize; 2], halves: [usize; 2]) -> Vec<Val<'k>> {
+        let (k, piece) = (self.first.kernel(), PIECE / self.element.bytes());
+        let thread = k.thread() % 32;
+        if self.panel.transposed && self.element.bytes() == 4 {
+            // `ldmatrix` transposes only 16-bit elements.
+            let word = |matrix: usize| {
+                let [half, later] = halves.map(|bit| matrix >> bit & 1);
+                let moved = [moved[0] + 8 * half, moved[1] + piece * later];
+                self.address([thread / 4, thread % 4], moved).cast(I32).load()
+            };
+            return (0..4).map(word).collect();
+        }
+        let ([half, later], line) = (halves.map(|bit| (thread >> (3 + bit)) & 1), thread % 8);
+        let (own, suffix) = match self.panel.transposed {
+            true => ([half * 8, later * piece + line], "trans.b16"),
+            false => ([half * 8 + line, later * piece], "b16"),
+        };
+        let (name, address) =
+            (format!("llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4.{suffix}"), self.address(own, moved));
+        k.several(4, I32, |ty| k.intrinsic(&name, &[address.raw()], &[ty]).result())
+    }
+
+    /// For `run` rows or columns from `own` in every 8, the elements of one piece of the reduction.
+    fn elements(&self, own: Val<'k>, run: usize, depth: usize) -> Vec<Vec<Val<'k>>> {
+        let (own, piece) = ([own, own.like(0)], PIECE / self.element.bytes());
+        let load = |moved, lanes| self.address(own, moved).load_vector(lanes).each_lane().collect_vec();
+        let eight = |first: usize| match self.panel.transposed {
+            true => {
+                let lines = (0..piece).map(|at| load([first, depth + at], run)).collect_vec();
+                (0..run).map(|index| lines.iter().map(|line| line[index]).collect()).collect_vec()
+            }
+            false => (0..run).map(|index| load([first + index, depth], piece)).collect(),
+        };
+        (0..self.count).step_by(8).flat_map(eight).collect()
+    }
+}
+
+fn by_tensor_cores<'k>([left, right]: [Side<'k>; 2], depth: usize, sums: &mut [Vec<Val<'k>>]) {
+    let (k, element) = (left.first.kernel(), left.element);
+    let load = |side: Side<'k>, halves| {
+        let words = (0..side.count).step_by(16).flat_map(|first| side.matrices([first, depth], halves));
+        words.map(|word| if element == F16 { word.bitcast(F16) } else { word }).collect_vec()
+    };
+    let (rows, columns) = (load(left, [0, 1]), load(right, [1, 0]));
+    let name = match element {
+        F16 => "llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
+        BF16 => "llvm.nvvm.mma.m16n8k16.row.col.bf16",
+        I8 => "llvm.nvvm.mma.m16n8k32.row.col.s8",
+        _ => "llvm.nvvm.mma.m16n8k8.row.col.tf32",
+    };
+    for (rows, sums) in izip!(rows.chunks(4), sums) {
+        for (columns, sums) in izip!(columns.chunks(2), sums.chunks_mut(4)) {
+            let arguments = [rows, columns, sums].concat().into_iter().map(Val::raw).collect_vec();
+            sums.copy_from_slice(
+                &k.several(4, element.accumulator(), |ty| k.intrinsic(name, &arguments, &[ty]).result()),
+            );
+        }
+    }
+}
+
+fn by_arithmetic<'k>([left, right]: [Side<'k>; 2], depth: usize, sums: &mut [Vec<Val<'k>>]) {
+    let thread = swapped(left.first.kernel().thread() % 32);
+    let (rows, columns) = (left.elements(thread / 4, 1, depth), right.elements(thread % 4 * 2, 2, depth));
+    for (at, row, column) in iproduct!(0..rows[0].len(), 0..rows.len(), 0..columns.len()) {
+        let sum = &mut sums[row / 2][column / 2 * 4 + row % 2 * 2 + column % 2];
+        *sum = rows[row][at].mul_add(columns[column][at], *sum);
+    }
+}

@@ -1,0 +1,26 @@
+//! What the GPU families' cost models have in common, so that their estimates can be compared.
+//!
+//! The figures are an H100's. A kernel runs on any GPU of its target, and only the ranking assumes them.
+
+pub const MULTIPROCESSORS: usize = 132;
+
+const CYCLES_PER_MICROSECOND: f64 = 1500.0;
+const BYTES_PER_MICROSECOND: f64 = 2.8e6;
+const LAUNCH_MICROSECONDS: f64 = 2.0;
+
+/// The time of activities that overlap: about the longest, and more where others come close to it.
+pub fn overlapped(times: &[f64]) -> f64 {
+    times.iter().map(|time| time.powi(3)).sum::<f64>().cbrt()
+}
+
+/// A launch whose busiest multiprocessor works for these cycles, and which moves these bytes of the GPU's memory.
+pub fn microseconds(cycles: f64, bytes: usize) -> f64 {
+    LAUNCH_MICROSECONDS + overlapped(&[cycles / CYCLES_PER_MICROSECOND, bytes as f64 / BYTES_PER_MICROSECOND])
+}
+
+/// The blocks that a multiprocessor holds at once. `registers` is for each thread.
+pub fn resident_blocks(threads: usize, registers: usize, shared_bytes: usize) -> usize {
+    // Each of its four schedulers has registers of its own.
+    let warps = 4 * (512 / registers.next_multiple_of(8)).min(16);
+    (warps / threads.div_ceil(32)).min((228 << 10) / (shared_bytes + 1024)).clamp(1, 32)
+}
