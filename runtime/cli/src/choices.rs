@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use convoy_bundle::Bundle;
 use convoy_runtime::tuning::{Database, Options};
 use convoy_runtime::{LoadOptions, Pin, Program};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -53,11 +54,15 @@ pub struct Limits {
     /// Use no candidate that needs more workspace, in bytes, KiB, MiB or GiB
     #[arg(long, value_name = "SIZE", value_parser = parse_size, default_value = "4GiB")]
     pub workspace_limit: usize,
+    /// When tuning, try only the first N plans of each cuDNN candidate
+    #[arg(long, value_name = "N")]
+    pub plans: Option<NonZeroUsize>,
 }
 
 impl Limits {
     pub fn options(&self, check_only: bool) -> Options {
-        Options { budget: self.budget, workspace_limit: self.workspace_limit, check_only }
+        let plans = self.plans.map_or(usize::MAX, NonZeroUsize::get);
+        Options { budget: self.budget, workspace_limit: self.workspace_limit, check_only, plans }
     }
 }
 

@@ -29,11 +29,18 @@ pub struct Options {
     pub workspace_limit: usize,
     /// Check more of each result, all of it for a small problem, and time nothing.
     pub check_only: bool,
+    /// The most plans to try for each cuDNN candidate.
+    pub plans: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { budget: None, workspace_limit: crate::DEFAULT_WORKSPACE_LIMIT, check_only: false }
+        Self {
+            budget: None,
+            workspace_limit: crate::DEFAULT_WORKSPACE_LIMIT,
+            check_only: false,
+            plans: usize::MAX,
+        }
     }
 }
 

@@ -124,7 +124,7 @@ impl<B: Builder> Search<'_, B> {
             };
             let plans =
                 plans.inspect_err(|error| push(0, None, Outcome::new(Verdict::Refused, error), false));
-            for (rank, plan) in plans.unwrap_or_default().into_iter().enumerate() {
+            for (rank, plan) in plans.unwrap_or_default().into_iter().take(self.options.plans).enumerate() {
                 match history.outcome(candidate, plan.as_deref(), self.builder) {
                     Some(outcome) => push(rank, plan, outcome.clone(), true),
                     None => push(rank, plan, Outcome::new(Verdict::Skipped, "the budget ran out"), false),

@@ -174,6 +174,13 @@ fn the_workspace_limit_binds_tuning_and_loading() {
 }
 
 #[test]
+fn a_limit_on_plans_leaves_every_candidate_its_first() {
+    let tune = |plans| usual().tune(&mut Database::default(), Options { plans, ..Options::default() });
+    assert_eq!(verdicts(&tune(2).unwrap()), "refused right wrong right");
+    assert_eq!(verdicts(&tune(3).unwrap()), "refused right right wrong right");
+}
+
+#[test]
 fn a_failed_allocation_falls_back_to_no_workspace() {
     use Script::Right;
     let roomy =
