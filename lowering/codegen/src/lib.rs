@@ -12,6 +12,7 @@ pub mod host;
 pub mod kernel;
 pub mod llvm;
 mod machine;
+mod outline;
 mod plain;
 mod plan;
 mod plan_buffers;
@@ -21,6 +22,7 @@ mod solver;
 mod to_exec;
 
 pub use machine::Machine;
+pub use outline::{Step, outline};
 pub use plan::{Plan, Slot};
 pub use solver::{Ranked, Solver, refusals, schedules};
 

@@ -63,7 +63,8 @@ impl From<Tensor> for Slot<'_> {
 /// The kernels of a module.
 pub(crate) struct Kernels<'c> {
     pub(crate) machine: Machine,
-    pub(crate) module: Builder<'c>,
+    /// Where their code goes, unless only the steps are wanted.
+    pub(crate) module: Option<Builder<'c>>,
     pub(crate) symbols: RefCell<HashSet<String>>,
 }
 
@@ -107,8 +108,10 @@ impl<'c> Plan<'_, 'c> {
         // A name made from the contents gives a kernel the same code, and so the same tuning, in every program.
         let hash = convoy_bundle::hash(format!("{generator:?}{elements:?}").as_bytes());
         let symbol = format!("{}_{}", generator.name(), &hash[..12]);
-        if self.kernels.symbols.borrow_mut().insert(symbol.clone()) {
-            let module = self.kernels.module.with_location(self.builder.location());
+        if let Some(module) = self.kernels.module
+            && self.kernels.symbols.borrow_mut().insert(symbol.clone())
+        {
+            let module = module.with_location(self.builder.location());
             kernel::generate(module, self.machine(), &symbol, generator, &elements);
         }
         self.builder.launch(&symbol, &slots.map(|slot| self.memref(slot)).collect_vec(), &dispatch);

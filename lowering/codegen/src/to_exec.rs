@@ -36,7 +36,7 @@ impl Pass for ConvertConvToExec {
             Function::on_buffers(module.blocks()[0], location, &source.name(), &inputs, &source.outputs()?);
         let kernels = Kernels {
             machine: self.machine,
-            module: Builder::at_end(module.blocks()[0], location),
+            module: Some(Builder::at_end(module.blocks()[0], location)),
             symbols: Default::default(),
         };
         let buffers = function.body().arguments();
@@ -123,7 +123,7 @@ impl<'a, 'c> Lowering<'a, 'c> {
     }
 }
 
-fn lower<'c>(plan: Plan<'_, 'c>, op: Operation<'c>, operands: &[Slot<'c>]) -> Result<Slot<'c>> {
+pub(crate) fn lower<'c>(plan: Plan<'_, 'c>, op: Operation<'c>, operands: &[Slot<'c>]) -> Result<Slot<'c>> {
     if let Some(value) = op.results().first().and_then(|result| result.constant_attribute()) {
         let ty = value.tensor_type()?;
         return match value.splat() {

@@ -2,11 +2,12 @@
 
 use crate::{Options, Route};
 use anyhow::Result;
-use convoy_codegen::schedules;
+use convoy_codegen::{Ranked, schedules};
 use convoy_ir::{At, Builder, Failure, Operation, Pass, Rewriter, Schedule, Value};
 use convoy_passes::{CudnnCandidate, cudnn_candidates};
 use convoy_semantics::Op;
 use itertools::Itertools;
+use std::collections::HashSet;
 
 /// Gives each convolution its candidates, most promising first
 ///
@@ -23,7 +24,10 @@ use itertools::Itertools;
 #[command(name = "conv-open-choices", verbatim_doc_comment)]
 pub struct OpenChoices {
     #[command(flatten)]
-    options: Options,
+    pub(crate) options: Options,
+    /// Problems and names of schedules that get a candidate however they rank.
+    #[arg(skip)]
+    pub(crate) wanted: HashSet<(String, String)>,
 }
 
 enum Candidate {
@@ -78,7 +82,10 @@ impl OpenChoices {
             let last_resort = ranked.pop().map(|last| Candidate::Generated(Some(last.schedule)));
             return Ok(calls.into_iter().chain(last_resort).collect());
         }
-        ranked.truncate(self.options.generated_candidates());
+        let rest = ranked.split_off(self.options.generated_candidates().min(ranked.len()));
+        let is_wanted =
+            |late: &Ranked| self.wanted.contains(&(problem.to_string(), late.schedule.to_string()));
+        ranked.extend(rest.into_iter().filter(is_wanted));
         let ahead = ranked.iter().take_while(|ranked| ranked.ahead_of_cudnn).count();
         let mut candidates =
             ranked.into_iter().map(|ranked| Candidate::Generated(Some(ranked.schedule))).collect_vec();

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod choices;
+pub mod explain;
 mod options;
 mod pipelines;
 
@@ -11,16 +12,19 @@ pub use options::{Candidates, Options, Route};
 
 use anyhow::Result;
 use convoy_bundle::Bundle;
-use convoy_ir::{Declaration, Module, exec::Header};
+use convoy_ir::{Declaration, Module, Pass, exec::Header};
+use std::collections::HashSet;
 
 /// Every pass and pipeline of Convoy's.
 pub fn declarations() -> Vec<Declaration> {
     let own = vec![
         Declaration::pass::<choices::OpenChoices>(),
+        Declaration::pass::<explain::Explain>(),
         Declaration::pipeline::<pipelines::ToCudnn>(),
         Declaration::pipeline::<pipelines::ToNvptx>(),
         Declaration::pipeline::<pipelines::ToCpu>(),
         Declaration::pipeline::<pipelines::Compile>(),
+        Declaration::pipeline::<pipelines::Explaining>(),
     ];
     let crates =
         [convoy_import::declarations(), convoy_passes::declarations(), convoy_codegen::declarations(), own];
@@ -46,5 +50,21 @@ pub fn lower(module: &mut Module, options: &Options) -> Result<()> {
 /// Lowers a module and makes its bundle.
 pub fn compile(module: &mut Module, options: &Options) -> Result<Bundle> {
     lower(module, options)?;
+    write_bundle(module)
+}
+
+/// As [`compile`], but each of these problems also gets the schedule named with it, however that ranks.
+pub fn compile_with(
+    module: &mut Module,
+    options: &Options,
+    wanted: HashSet<(String, String)>,
+) -> Result<Bundle> {
+    register_passes();
+    if Header::of(module.operation())?.is_none() {
+        module.run(&pipelines::before_choices(options).join(","))?;
+        let pass = choices::OpenChoices { options: *options, wanted };
+        module.rewrite_quietly(|ir| anyhow::Ok(pass.run(ir)?))?;
+    }
+    module.run(&pipelines::to_exec(&options.machine).join(","))?;
     write_bundle(module)
 }

@@ -6,15 +6,16 @@ use convoy_codegen::Machine;
 use convoy_ir::Pipeline;
 use convoy_passes::OPTIMIZE;
 
-/// The passes from imported IR to choices, which the interpreter can still run.
-pub(crate) fn to_choices(options: &Options) -> Vec<String> {
+/// The passes that settle each convolution's layout, channels and epilogue.
+pub(crate) fn before_choices(options: &Options) -> Vec<String> {
     let padding =
         (options.backend == Route::Cudnn).then(|| "conv-pad-channels,conv-fold-constants".to_owned());
-    [OPTIMIZE.to_owned()]
-        .into_iter()
-        .chain(padding)
-        .chain([format!("conv-open-choices{{{options}}}")])
-        .collect()
+    [OPTIMIZE.to_owned()].into_iter().chain(padding).collect()
+}
+
+/// The passes from imported IR to choices, which the interpreter can still run.
+pub(crate) fn to_choices(options: &Options) -> Vec<String> {
+    [before_choices(options), vec![format!("conv-open-choices{{{options}}}")]].concat()
 }
 
 /// The passes from choices to planned `exec` IR.
@@ -80,5 +81,20 @@ pub struct ToCpu {}
 impl Pipeline for ToCpu {
     fn passes(&self) -> Vec<String> {
         Compile { options: Options::new(Route::Cpu, Target::Host) }.passes()
+    }
+}
+
+/// The passes of `convoy explain`, whose remarks say what became of each convolution and why
+#[derive(clap::Parser)]
+#[command(name = "conv-explain-pipeline")]
+pub struct Explaining {
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Pipeline for Explaining {
+    fn passes(&self) -> Vec<String> {
+        let explain = format!("conv-explain{{{}}}", self.options.machine.options());
+        [to_choices(&self.options), vec![explain]].concat()
     }
 }

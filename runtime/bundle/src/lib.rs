@@ -5,6 +5,7 @@
 mod archive;
 mod file;
 mod manifest;
+mod prune;
 mod validate;
 
 pub use file::write_whole;

@@ -12,6 +12,6 @@ mod tune;
 
 pub use bench::BenchArgs;
 pub use choices::{ChoiceArgs, DatabaseArgs};
-pub use output::{exit_code, for_each_path, print_line};
+pub use output::{exit_code, for_each_path, note, print_line};
 pub use run::{Ran, RunArgs, TensorArgs};
 pub use tune::{MergeArgs, TuneArgs};

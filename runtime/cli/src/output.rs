@@ -15,6 +15,7 @@ pub fn print_line(line: impl Display) -> Result<()> {
     }
 }
 
+/// Tells the user something on standard error.
 pub fn note(text: impl Display) {
     writeln!(io::stderr(), "note: {text}").ok();
 }

@@ -52,6 +52,11 @@ impl<'c> Module<'c> {
         rewriting(self.raw, rewrite)
     }
 
+    /// Lends out a rewriter, and drops the remarks that are emitted meanwhile.
+    pub fn rewrite_quietly<T>(&mut self, rewrite: impl for<'r> FnOnce(&Rewriter<'r>) -> T) -> T {
+        self.context.collecting(|| rewriting(self.raw, rewrite)).0
+    }
+
     /// Runs registered passes, given as in `--pass-pipeline` with or without the `builtin.module(…)` around
     /// them, and returns their remarks.
     pub fn run(&mut self, pipeline: &str) -> Result<Vec<Diagnostic>> {

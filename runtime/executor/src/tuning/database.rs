@@ -6,7 +6,7 @@ use super::history::{History, Subject};
 use super::record::{Record, VERSION, Verdict};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -102,6 +102,37 @@ impl Database {
         let own = |name: &String| choice.candidates.iter().find(|candidate| candidate.name == *name);
         itertools::Itertools::unique(names.iter().filter_map(own).map(|candidate| candidate.name.as_str()))
             .collect()
+    }
+
+    /// Leaves each tuned choice only its [winners](Self::winners), and gives the number of the other choices.
+    pub fn keep_winners(&self, bundle: &mut convoy_bundle::Bundle) -> usize {
+        let (permissions, mut untuned) = (bundle.manifest.permissions, 0);
+        for step in &mut bundle.manifest.body.steps {
+            let convoy_bundle::Step::Choice(choice) = step else { continue };
+            let named = |name| choice.candidates.iter().find(|candidate| candidate.name == name).cloned();
+            let winners: Vec<_> = self.winners(choice, permissions).into_iter().filter_map(named).collect();
+            if winners.is_empty() {
+                untuned += 1;
+            } else {
+                choice.candidates = winners;
+            }
+        }
+        bundle.drop_unused_files();
+        untuned
+    }
+
+    /// The problems and candidates that may be among the winners, by name alone. These are what a compiler has to
+    /// build before [`Self::keep_winners`] can tell whether their measurements are current.
+    pub fn contenders(&self) -> HashSet<(String, String)> {
+        let mut names = HashSet::new();
+        for (records, frugal) in itertools::iproduct!(self.records.values(), [false, true]) {
+            let fitting =
+                records.iter().filter(|record| !frugal || record.outcome.workspace_bytes == Some(0));
+            let timed = fitting.filter_map(|record| Some((record.outcome.median_us?, record)));
+            let fastest = timed.min_by(|left, right| left.0.total_cmp(&right.0));
+            names.extend(fastest.map(|(_, record)| (record.problem.clone(), record.candidate.clone())));
+        }
+        names
     }
 
     pub(crate) fn history<'a>(&'a self, subject: &Subject<'a>) -> History<'a> {

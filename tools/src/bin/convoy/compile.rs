@@ -5,8 +5,8 @@ use anyhow::{Context as _, Result, bail};
 use clap::{CommandFactory, ValueEnum, error::ErrorKind};
 use convoy_bundle::{Bundle, Target};
 use convoy_compiler::{Candidates, Form, Machine, Options, Route};
-use convoy_ir::Context;
-use convoy_rt::files::Array;
+use convoy_ir::{Context, Module};
+use convoy_rt::{DatabaseArgs, files::Array, note};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -122,6 +122,9 @@ pub struct CompileArgs {
     /// Where to write it [default: standard output, and for a bundle the program's name with .convoy]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Keep only the candidates that won in this tuning database
+    #[arg(long, value_name = "FILE")]
+    db: Option<PathBuf>,
 }
 
 impl CompileArgs {
@@ -130,7 +133,13 @@ impl CompileArgs {
         if self.emit == Emit::Ptx && !options.machine.is_gpu() {
             wrong_usage("there is no PTX for the host: --emit asm gives its assembly");
         }
+        if self.db.is_some() && self.emit != Emit::Bundle {
+            wrong_usage("--db selects the candidates of a bundle, so it takes no other --emit");
+        }
         let mut module = self.compiling.reading.import(context, &program::read(&self.program)?, &[])?;
+        if self.db.is_some() {
+            return self.winners(&mut module, &options)?.write(self.bundle_path()?);
+        }
         convoy_compiler::lower(&mut module, &options)?;
         let form = match self.emit {
             Emit::Mlir => return program::write(&module, output, false),
@@ -139,6 +148,18 @@ impl CompileArgs {
             Emit::Ptx | Emit::Asm => Form::Assembly,
         };
         program::write_text(&convoy_compiler::kernel_text(&module, form)?, output)
+    }
+
+    fn winners(&self, module: &mut Module, options: &Options) -> Result<Bundle> {
+        let database = DatabaseArgs { db: self.db.clone() }.open(false)?;
+        let mut bundle = convoy_compiler::compile_with(module, options, database.contenders())?;
+        let untuned = database.keep_winners(&mut bundle);
+        if untuned > 0 {
+            note(format!(
+                "choices that keep all their candidates, for want of current measurements: {untuned}"
+            ));
+        }
+        Ok(bundle)
     }
 
     fn bundle_path(&self) -> Result<PathBuf> {

@@ -1,6 +1,7 @@
 //! Imports, compiles and runs convolution programs.
 
 mod compile;
+mod explain;
 mod program;
 mod run;
 
@@ -34,6 +35,8 @@ enum Command {
     Compile(CompileArgs),
     /// Compiles a program and runs it once
     Run(run::RunArgs),
+    /// Says of each convolution what was fused, what was not and why, and how it may run
+    Explain(explain::ExplainArgs),
     /// Checks and times every candidate, and stores the results in the tuning database
     Tune(OnEach<TuneArgs>),
     /// Times each program
@@ -83,6 +86,7 @@ impl Command {
             }
             Self::Compile(arguments) => arguments.run(context),
             Self::Run(arguments) => arguments.run(context),
+            Self::Explain(arguments) => arguments.run(context),
             Self::Tune(OnEach { paths, compiling, flags }) => {
                 flags.run(&paths, |path| compiling.open(context, path, &[]))
             }

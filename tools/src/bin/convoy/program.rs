@@ -12,6 +12,9 @@ pub struct Reading {
     /// The size of a symbolic dimension; may be repeated
     #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = parse_dim)]
     dims: Vec<(String, usize)>,
+    /// Compute an f32 model's convolutions and activations in this type, which changes its results
+    #[arg(long, value_name = "TYPE", value_parser = ["f16", "bf16"])]
+    precision: Option<String>,
 }
 
 fn parse_dim(text: &str) -> Result<(String, usize), &'static str> {
@@ -22,13 +25,27 @@ fn parse_dim(text: &str) -> Result<(String, usize), &'static str> {
 impl Reading {
     /// The program as `conv` IR. The arrays that it will run on settle its symbolic dimensions.
     pub fn import<'c>(&self, context: Context<'c>, source: &Source, arrays: &[Array]) -> Result<Module<'c>> {
+        Ok(self.import_with_remarks(context, source, arrays)?.0)
+    }
+
+    /// The same, with what the passes behind `--precision` had to say.
+    pub fn import_with_remarks<'c>(
+        &self,
+        context: Context<'c>,
+        source: &Source,
+        arrays: &[Array],
+    ) -> Result<(Module<'c>, Vec<Diagnostic>)> {
         ensure!(
             !is_bundle(source),
             "{} is a bundle, and this command needs the program's source",
             source.name
         );
         let inputs = arrays.iter().map(|array| (array.name.clone(), array.shape.clone())).collect();
-        convoy_import::import(context, source, &Sizes { dims: self.dims.clone(), inputs })
+        let mut module = convoy_import::import(context, source, &Sizes { dims: self.dims.clone(), inputs })?;
+        let lower =
+            |precision| module.run(&format!("conv-simplify,conv-lower-precision{{type={precision}}}"));
+        let remarks = self.precision.as_ref().map(lower).transpose()?;
+        Ok((module, remarks.unwrap_or_default()))
     }
 }
 

@@ -34,7 +34,7 @@ impl RunArgs {
         } else {
             self.running.run(&convoy_compiler::compile(&mut import()?, &self.compiling.options(true))?)?
         };
-        // The reference is the program as it was written, so that the passes are checked too.
+        // The reference is the program as it was read, so that the passes are checked too.
         if self.check { check(&import()?, &ran) } else { Ok(()) }
     }
 

@@ -1,0 +1,185 @@
+//! What the compiler makes of each convolution, and why.
+
+mod floor;
+mod remarks;
+
+pub use convoy_codegen::Step;
+pub use floor::Floor;
+pub(crate) use remarks::Explain;
+
+use crate::{Options, pipelines, register_passes};
+use anyhow::{Result, ensure};
+use convoy_bundle::Target;
+use convoy_codegen::{Machine, outline, refusals};
+use convoy_ir::{At, Diagnostic, Failure, Function, Module, Operation, exec::Header};
+use convoy_semantics::{Convolution, Op, ScalarOp};
+use itertools::Itertools;
+use serde::Serialize;
+use std::collections::HashMap;
+
+/// All that is known of a program before its kernels are built.
+#[derive(Clone, Debug, Serialize)]
+pub struct Explanation {
+    /// The version of this format as JSON.
+    pub version: u32,
+    /// The processor.
+    pub target: Target,
+    /// The convolutions, in the order in which they run.
+    pub convolutions: Vec<Explained>,
+    /// The passes' remarks on other ops, each with its place.
+    pub remarks: Vec<String>,
+}
+
+/// One convolution.
+#[derive(Clone, Debug, Serialize)]
+pub struct Explained {
+    /// Where it stands in the user's program.
+    pub location: String,
+    /// What it computes, in one line.
+    pub problem: String,
+    /// The ops of its epilogue.
+    pub fused: Vec<String>,
+    /// The rewrites that nearly applied, each with the reason why it did not.
+    pub remarks: Vec<String>,
+    /// The pads, slices and transposes beside it, which run whichever candidate is taken.
+    pub moves: Vec<Move>,
+    /// The ways to compute it, most promising first.
+    pub candidates: Vec<Candidate>,
+    /// The solvers that do not apply.
+    pub refusals: Vec<Refusal>,
+    /// Its multiplications and additions.
+    pub operations: f64,
+    /// The bytes of its operands that it needs, and of its result.
+    pub bytes: usize,
+    /// The least time that it can take, on a GPU.
+    pub floor: Option<Floor>,
+}
+
+/// An op that only moves data.
+#[derive(Clone, Debug, Serialize)]
+pub struct Move {
+    /// `pad`, `slice` or `transpose`.
+    pub op: String,
+    /// The type of its result.
+    pub result: String,
+    /// Whether it runs before the convolution or after it.
+    pub before: bool,
+    /// The size of its operand and its result.
+    pub bytes: usize,
+}
+
+/// One way to compute a convolution.
+#[derive(Clone, Debug, Serialize)]
+pub struct Candidate {
+    /// A schedule, or a name that starts with `cudnn`.
+    pub name: String,
+    /// Its launches and calls, with the pads and transposes of its own.
+    pub steps: Vec<Step>,
+}
+
+/// A family of kernels that cannot compute a convolution.
+#[derive(Clone, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct Refusal {
+    pub solver: &'static str,
+    pub reason: String,
+}
+
+/// Takes imported IR as far as its choices, and describes it. `earlier` has the remarks of passes that ran before.
+pub fn explain(module: &mut Module, options: &Options, earlier: Vec<Diagnostic>) -> Result<Explanation> {
+    register_passes();
+    options.validate()?;
+    ensure!(
+        Header::of(module.operation())?.is_none(),
+        "the program is lowered to the exec dialect already, and has no convolutions left to explain"
+    );
+    let later = module.run(&pipelines::to_choices(options).join(","))?;
+    let mut found = describe(module.entry()?, &options.machine)?;
+
+    let place = |remark: &Diagnostic| Diagnostic { message: String::new(), ..remark.clone() }.to_string();
+    let places = found.iter().map(|(operation, _)| place(&Diagnostic::new(operation.location(), "")));
+    let at: HashMap<_, Vec<usize>> = places.zip(0..).into_group_map();
+    let mut remarks = Vec::new();
+    for remark in earlier.into_iter().chain(later).unique_by(ToString::to_string) {
+        match at.get(&place(&remark)) {
+            Some(indices) => {
+                indices.iter().for_each(|&index| found[index].1.remarks.push(remark.message.clone()))
+            }
+            None => remarks.push(remark.to_string()),
+        }
+    }
+    let convolutions = found.into_iter().map(|(_, explained)| explained).collect();
+    Ok(Explanation { version: 1, target: options.machine.target, convolutions, remarks })
+}
+
+/// Each convolution of a function, with all that the IR tells of it.
+fn describe<'c>(
+    function: Function<'c>,
+    machine: &Machine,
+) -> Result<Vec<(Operation<'c>, Explained)>, Failure<'c>> {
+    let (mut found, mut pending) = (Vec::<(Operation, Explained)>::new(), Vec::new());
+    for operation in function.body().operations() {
+        let inner = operation.choice().map_or(operation, |choice| choice.problem);
+        match inner.decode() {
+            Ok(Op::Convolution(problem)) => {
+                let mut explained = explain_one(operation, &problem, machine).at(operation.location())?;
+                // A transpose back from channels-last carries the location of the convolution that it is due to.
+                for (mover, moved) in pending.drain(..) {
+                    let is_read = operation.operands().contains(&Operation::result(mover));
+                    let place = |op: Operation| op.location().to_string();
+                    match found.last_mut().filter(|(last, _)| !is_read && place(*last) == place(mover)) {
+                        Some((_, last)) => last.moves.push(moved),
+                        None => explained.moves.push(Move { before: true, ..moved }),
+                    }
+                }
+                found.push((operation, explained));
+            }
+            Ok(op @ (Op::Pad(_) | Op::Slice(_) | Op::Transpose { .. })) => {
+                let steps = steps_of(operation, machine).at(operation.location())?;
+                let (op, result) = (op.kind().to_string(), operation.result().tensor_type().to_string());
+                let bytes = steps.iter().map(|step| step.bytes).reduce(usize::saturating_add);
+                pending.extend(bytes.map(|bytes| (operation, Move { op, result, before: false, bytes })));
+            }
+            _ => {}
+        }
+    }
+    if let Some((_, last)) = found.last_mut() {
+        last.moves.extend(pending.into_iter().map(|(_, moved)| moved));
+    }
+    Ok(found)
+}
+
+fn explain_one(operation: Operation, problem: &Convolution, machine: &Machine) -> Result<Explained> {
+    let ops = problem.epilogue.iter().flat_map(|epilogue| &epilogue.formula.steps).map(|step| step.op);
+    let refused = refusals(problem, machine).into_iter().map(|(solver, reason)| Refusal { solver, reason });
+    Ok(Explained {
+        location: operation.location().to_string(),
+        problem: problem.to_string(),
+        fused: ops.filter(|op| !matches!(op, ScalarOp::Constant(..))).map(|op| op.to_string()).collect(),
+        remarks: Vec::new(),
+        moves: Vec::new(),
+        candidates: candidates(operation, machine)?,
+        refusals: refused.collect(),
+        operations: problem.operations(),
+        bytes: floor::bytes(problem),
+        floor: Floor::of(problem, machine),
+    })
+}
+
+fn candidates(operation: Operation, machine: &Machine) -> Result<Vec<Candidate>> {
+    let Some(choice) = operation.choice() else {
+        let unscheduled = if operation.is_cudnn() { "cudnn" } else { "generated" };
+        let name = operation.schedule()?.map_or(unscheduled.to_owned(), |schedule| schedule.to_string());
+        return Ok(vec![Candidate { name, steps: steps_of(operation, machine)? }]);
+    };
+    let candidates = choice.candidates.into_iter().map(|(name, block)| {
+        let body = block.operations().into_iter().filter(|&op| Some(op) != block.terminator()).collect_vec();
+        let steps = outline(&body, block.arguments().into_iter().zip(operation.operands()), machine)?;
+        Ok(Candidate { name, steps })
+    });
+    candidates.collect()
+}
+
+fn steps_of(operation: Operation, machine: &Machine) -> Result<Vec<Step>> {
+    outline(&[operation], operation.operands().into_iter().map(|operand| (operand, operand)), machine)
+}
