@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from .common import ROOT, Failure
+from .common import BENCHMARKS, Failure
 
 DRIVERS = {"f16": "convfp16", "bf16": "convbfp16", "int8": "convint8", "f32": "conv", "tf32": "conv"}
 MASKS = {"forward": 1, "backward_input": 2, "backward_filter": 4}
@@ -36,7 +36,7 @@ def channels_last(spatial: int) -> list[str]:
 
 def layers(types: Sequence[str], directions: Sequence[str], batches: Sequence[int]) -> Iterator[Case]:
     """The layers of `layers.csv`. A forward one has bias and ReLU, and int8 has no gradients."""
-    with (ROOT / "benchmarks/layers.csv").open() as file:
+    with (BENCHMARKS / "layers.csv").open() as file:
         rows = list(csv.DictReader(file))
     sizes = (
         "-H {height} -W {width} -c {channels} -k {filters} -y {filter_height} -x {filter_width} -g {groups} "

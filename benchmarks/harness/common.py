@@ -14,7 +14,8 @@ from typing import Any
 Record = dict[str, Any]
 Word = str | pathlib.Path
 
-ROOT = pathlib.Path(__file__).resolve().parents[2]
+BENCHMARKS = pathlib.Path(__file__).resolve().parents[1]
+ROOT = BENCHMARKS.parent
 CORES = len(os.sched_getaffinity(0))
 
 # Of the JSON lines that the stages hand each other.
@@ -37,8 +38,13 @@ def run_main(main: Callable[[], None]) -> None:
 
 
 def binary(name: str) -> str:
-    """A Convoy command: in `CONVOY_BIN`, else in the checkout's build, else on the path."""
-    folders = [os.environ.get("CONVOY_BIN", ""), str(ROOT / "target/debug"), os.environ.get("PATH", "")]
+    """A Convoy command: in `CONVOY_BIN`, else in the pack of GPU tests or the checkout, else on the path."""
+    folders = [
+        os.environ.get("CONVOY_BIN", ""),
+        str(BENCHMARKS / "bin"),
+        str(ROOT / "target/debug"),
+        os.environ.get("PATH", ""),
+    ]
     found = shutil.which(name, path=os.pathsep.join(filter(None, folders)))
     if found is None:
         raise Failure(f"cannot find {name}: run 'make build', or name its folder in CONVOY_BIN")

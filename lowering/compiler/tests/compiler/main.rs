@@ -1,6 +1,7 @@
 //! Compiled programs against the interpreter.
 
 mod cpu;
+mod gpu_programs;
 mod math;
 mod ops;
 mod scalars;

@@ -1,0 +1,75 @@
+# make run [PROGRAM=x]   explain a program, run it on the GPU if there is one or else on the CPU, and check it
+# make build             the commands, in target/debug
+# make test              lints, unit and snapshot tests, lit tests; needs no GPU
+# make test-gpu          the tests that need a GPU; PARTS='sm_80-*' selects some
+# make pack-gpu-tests    the same as a folder, PACK, for a GPU machine without Rust or LLVM
+# make docs              rewrite the generated pages
+#
+# Each installs what it lacks. LLVM_PREFIX names an LLVM and MLIR 22 to use as it is.
+
+PROGRAM ?= examples/resnet_int8.mlir
+PACK ?= target/gpu-tests
+PARTS ?= *
+
+export LLVM_PREFIX ?= /usr/lib/llvm-22
+export MLIR_SYS_220_PREFIX := $(LLVM_PREFIX)
+export TABLEGEN_220_PREFIX := $(LLVM_PREFIX)
+export LLVM_SYS_221_PREFIX := $(LLVM_PREFIX)
+export LIBCLANG_PATH ?= $(LLVM_PREFIX)/lib
+export CONVOY_BIN := $(abspath $(or $(CARGO_TARGET_DIR),target))/debug
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export RUFF_NO_CACHE := true
+
+# Every cargo command takes the whole workspace in one profile, so that they share one build.
+CARGO_FLAGS := --workspace --locked
+PACKER := PYTHONPATH=benchmarks python3 scripts/pack_gpu_tests.py
+
+.PHONY: run build test lint test-rust test-lit test-scripts test-gpu pack-gpu-tests docs toolchain
+.NOTPARALLEL:
+
+run: build
+	"$(CONVOY_BIN)/convoy" explain "$(PROGRAM)"
+	"$(CONVOY_BIN)/convoy" run "$(PROGRAM)" --check --verbose
+
+build: toolchain
+	cargo build $(CARGO_FLAGS) --bins
+
+test: lint test-rust test-lit test-scripts
+
+lint: toolchain .venv/ready
+	cargo fmt --all --check
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+
+# This also builds the commands and the example, which the next two targets run.
+test-rust: toolchain .venv/ready
+	cargo test $(CARGO_FLAGS) --no-fail-fast
+	cargo test $(CARGO_FLAGS) --test compiler -- --ignored ptxas
+	"$(CONVOY_BIN)/convoy" compile examples/resnet_int8.mlir --backend cpu -o "$(CONVOY_BIN)/example.convoy"
+	"$(CONVOY_BIN)/examples/embed" "$(CONVOY_BIN)/example.convoy"
+
+test-lit: test-rust
+	PATH="$(LLVM_PREFIX)/bin:$$PATH" lit --succinct --verbose lit-tests
+
+test-scripts: test-rust
+	python3 -m unittest discover -s benchmarks
+	PYTHONPATH=benchmarks python3 -m unittest discover -s scripts
+
+test-gpu: toolchain
+	$(PACKER) "$(PACK)" --in-place
+	python3 "$(PACK)/run_gpu_tests.py" --parts '$(PARTS)'
+
+pack-gpu-tests: toolchain
+	$(PACKER) "$(PACK)"
+
+docs: toolchain
+	CONVOY_WRITE_DOCS=1 cargo test $(CARGO_FLAGS) --test commands reference
+
+toolchain:
+	@scripts/install-toolchain.sh
+
+.venv/ready: scripts/requirements.txt scripts/install-test-tools.sh
+	scripts/install-test-tools.sh
+	touch $@
