@@ -81,31 +81,20 @@ impl Solver for Plain {
         let kernel =
             PlainKernel::new(plan.machine(), Convolution { sums: wide, ..problem.bare() }, self.parts);
         let parts = plan.launch(&kernel, &operands[..2], &TensorType::new(wide, kernel.shape.clone()));
-        total(problem, plan, parts, kernel.parts_dim, &operands[2..])
-    }
-}
+        let sums =
+            plan.apply(Op::Reduce { kind: ReduceKind::Sum, dims: vec![kernel.parts_dim] }, &[parts])?;
+        let Some(epilogue) = &problem.epilogue else { return plan.convert(&sums, problem.sums) };
 
-/// Adds up the parts of a convolution's sums along `dim`, and applies its epilogue, which has these operands.
-pub(crate) fn total<'c>(
-    problem: &Convolution,
-    plan: &Plan<'_, 'c>,
-    parts: Slot<'c>,
-    dim: usize,
-    operands: &[Slot<'c>],
-) -> Result<Slot<'c>> {
-    let wide = parts.ty().element;
-    let sums = plan.apply(Op::Reduce { kind: ReduceKind::Sum, dims: vec![dim] }, &[parts])?;
-    let Some(epilogue) = &problem.epilogue else { return plan.convert(&sums, problem.sums) };
-
-    let mut formula = Formula::new([&[wide], &epilogue.formula.arguments[1..]].concat());
-    let mut arguments = (0..formula.arguments.len()).collect_vec();
-    if wide != problem.sums {
-        arguments[0] = formula.push(ScalarOp::Convert(Conversion::to(problem.sums)), &[0])?;
+        let mut formula = Formula::new([&[wide], &epilogue.formula.arguments[1..]].concat());
+        let mut arguments = (0..formula.arguments.len()).collect_vec();
+        if wide != problem.sums {
+            arguments[0] = formula.push(ScalarOp::Convert(Conversion::to(problem.sums)), &[0])?;
+        }
+        formula.inline(&epilogue.formula, &arguments)?;
+        let read = [MapOperand::whole(sums.ty().clone())].into_iter().chain(epilogue.operands.clone());
+        let map = Op::Map { shape: sums.ty().shape.clone(), map: Map { operands: read.collect(), formula } };
+        plan.apply(map, &[&[sums], &operands[2..]].concat())
     }
-    formula.inline(&epilogue.formula, &arguments)?;
-    let read = [MapOperand::whole(sums.ty().clone())].into_iter().chain(epilogue.operands.clone());
-    let map = Op::Map { shape: sums.ty().shape.clone(), map: Map { operands: read.collect(), formula } };
-    plan.apply(map, &[&[sums], operands].concat())
 }
 
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use super::gradient::Gradient;
 use super::slide::THREADS;
 use super::tile::Tile;
-use crate::roofline::{self, MULTIPROCESSORS};
+use crate::roofline::{self, CYCLES_PER_MICROSECOND, MULTIPROCESSORS};
 use convoy_semantics::Direction;
 use convoy_semantics::ElementType::{F32, I8};
 use itertools::Itertools;
@@ -37,7 +37,7 @@ fn open_results(tile: &Tile) -> usize {
 pub fn registers(tile: &Tile) -> usize {
     let operands = tile.problem.epilogue.as_ref().map_or(0, |epilogue| epilogue.operands.len());
     let kept = if is_gradient(tile) { tile.taps() } else { weights(tile) + operands };
-    24 + tile.lanes * (kept + open_results(tile)) + tile.loads_ahead() * tile.words()
+    20 + tile.lanes * (kept + open_results(tile)) + tile.loads_ahead() * tile.words()
 }
 
 /// The blocks, the threads in each, and the blocks that a multiprocessor holds at once.
@@ -49,13 +49,34 @@ fn grid(tile: &Tile) -> [usize; 3] {
     [blocks, threads, roofline::resident_blocks(threads, registers(tile), shared_bytes)]
 }
 
+pub fn resident_blocks(tile: &Tile) -> usize {
+    grid(tile)[2]
+}
+
 /// How many times the blocks fill the GPU.
 pub fn waves(tile: &Tile) -> f64 {
     let [blocks, _, resident] = grid(tile);
     blocks as f64 / (resident * MULTIPROCESSORS) as f64
 }
 
+/// Whether a launch that transposes the filter saves more than it takes. Else neighbouring threads read it far apart.
+pub fn transposing_pays(tile: &Tile) -> bool {
+    microseconds(tile) < kernel_microseconds(tile, false)
+}
+
+/// The time of all launches.
 pub fn microseconds(tile: &Tile) -> f64 {
+    let (problem, direct) = (&tile.problem, kernel_microseconds(tile, false));
+    let filter = problem.channels * problem.taps();
+    if is_gradient(tile) {
+        return direct + roofline::microseconds(0.0, 8 * Gradient(tile).parts() * filter);
+    }
+    direct.min(
+        roofline::microseconds(0.0, 2 * filter * problem.element.bytes()) + kernel_microseconds(tile, true),
+    )
+}
+
+fn kernel_microseconds(tile: &Tile, transposed: bool) -> f64 {
     let (problem, lanes, words) = (&tile.problem, tile.lanes as f64, tile.words() as f64);
     let (reads, results, taps) = (tile.reads() as f64, tile.results() as f64, tile.taps() as f64);
     let passes = if is_gradient(tile) { 1.0 } else { tile.looped_taps() as f64 };
@@ -69,7 +90,12 @@ pub fn microseconds(tile: &Tile) -> f64 {
     let (loading, access) = (2.5 + converting * lanes, 1.0 + words);
     let steps = problem.epilogue.as_ref().map_or(0, |epilogue| epilogue.formula.steps.len());
     let finishing = if is_gradient(tile) { loading } else { 2.0 + lanes * (0.5 + 0.7 * steps as f64) };
-    let filter = [taps * (1.0 + lanes), taps * (taps * words).min(32.0) / 2.0];
+    let lines = if transposed || is_gradient(tile) {
+        access
+    } else {
+        (problem.taps() as f64 * words).min(32.0) / 2.0
+    };
+    let filter = [taps * (1.0 + lanes), taps * lines];
     let (once, each_pass) = if tile.looped > 0 && !is_gradient(tile) { (0.0, 1.0) } else { (1.0, 0.0) };
     let pass = multiplying * lanes * tile.terms() as f64 + reads * loading + each_pass * (30.0 + filter[0]);
     let round = 50.0 + passes * pass + results * finishing;
@@ -89,10 +115,6 @@ pub fn microseconds(tile: &Tile) -> f64 {
         blocks.div_ceil(resident) as f64 * alone,
     ]);
     let tensors = problem.operand_types().into_iter().chain([problem.result_type()]);
-    let kernel = roofline::microseconds(cycles, tensors.map(|ty| ty.bytes()).sum());
-    if !is_gradient(tile) {
-        return kernel;
-    }
-    let parts = 4 * Gradient(tile).parts() * problem.channels * problem.taps();
-    kernel + roofline::microseconds(0.0, 2 * parts) + roofline::microseconds(0.0, 0)
+    // Blocks end at different times, and the longer that each runs, the longer the GPU is partly idle.
+    roofline::microseconds(cycles, tensors.map(|ty| ty.bytes()).sum()) + 0.1 * alone / CYCLES_PER_MICROSECOND
 }

@@ -1,8 +1,8 @@
 //! The kernel for a filter gradient. A thread keeps a sum for each tap while it goes through its tiles, and a block
 //! adds its threads' sums in order. That gives one part of the result, `[part, channel, tap]`.
 
-use super::access;
 use super::tile::{Place, Tile};
+use super::{access, cost};
 use crate::kernel::{Generator, Kernel, Pointer, Variable};
 use convoy_bundle::{Dispatch, GpuDispatch};
 use convoy_semantics::ElementType::I64;
@@ -88,6 +88,10 @@ impl Generator for Gradient<'_> {
     fn dispatch(&self) -> Dispatch {
         let (blocks, threads, shared_bytes) = (self.blocks(), self.threads(), self.shared_bytes());
         Dispatch::Gpu(GpuDispatch { blocks, threads, shared_bytes, ..GpuDispatch::default() })
+    }
+
+    fn resident_blocks(&self) -> Option<usize> {
+        Some(cost::resident_blocks(self.0))
     }
 
     fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]) {

@@ -7,9 +7,10 @@ mod slide;
 mod span;
 mod tile;
 
+use crate::gemm::Total;
 use crate::generic::window::reaches;
 use crate::kernel::WIDEST_ACCESS;
-use crate::{Machine, Plan, Slot, Solver, plain};
+use crate::{Machine, Plan, Slot, Solver};
 use anyhow::{Result, ensure};
 use convoy_semantics::ElementType::{BF16, F16, F32, I8};
 use convoy_semantics::{Convolution, Direction, TensorType};
@@ -28,6 +29,8 @@ const MOST_TAPS: usize = 99;
 /// The most multiplications in a tile, which bounds the size of the code.
 const MOST_PRODUCTS: usize = 2048;
 const MOST_REGISTERS: usize = 216;
+/// The most parts of a filter gradient, one for each block that has the same channels.
+const MOST_PARTS: usize = 2048;
 
 /// A schedule. `docs/kernels.md` describes the settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,7 +51,7 @@ pub struct Depthwise {
 }
 
 impl Depthwise {
-    /// The tiles of a valid schedule.
+    /// The tiles of a schedule that is valid, except perhaps for the size of its grid.
     fn tile(&self, problem: &Convolution) -> Result<Tile> {
         let Self { lanes, rows, columns, .. } = *self;
         let (rounds, looped) = (self.rounds.unwrap_or(1), self.looped.unwrap_or(0));
@@ -96,9 +99,7 @@ impl Depthwise {
             registers <= MOST_REGISTERS,
             "a thread would need about {registers} registers, but has {MOST_REGISTERS}"
         );
-        let copies = if direction == Direction::BackwardFilter { tile.looped_taps() } else { 1 };
-        let threads = tile.workers().saturating_mul(tile.vectors() * copies);
-        ensure!(tile.count().max(threads) < 1 << 30, "needs fewer than 2^30 tiles and threads");
+        ensure!(tile.count() < 1 << 30, "needs fewer than 2^30 tiles");
         Ok(tile)
     }
 }
@@ -152,14 +153,9 @@ impl Solver for Depthwise {
             {
                 let single =
                     Self { lanes, rows, columns, rounds: None, looped: (looped > 0).then_some(looped) };
-                // One round may take more threads than a grid has.
-                let Ok(tile) =
-                    single.tile(problem).or_else(|_| Self { rounds: Some(1 << 10), ..single }.tile(problem))
-                else {
-                    continue;
-                };
+                let Ok(tile) = single.tile(problem) else { continue };
                 fewest_looped = fewest_looped.min(looped);
-                let waves = cost::waves(&tile) * tile.rounds as f64;
+                let waves = cost::waves(&tile);
                 let rounds = [1.0, 4.0].map(|wanted| ((waves / wanted).ceil() as usize).min(tile.count()));
                 let rounds = [1].into_iter().chain(rounds).unique();
                 all.extend(rounds.map(|rounds| Self { rounds: (rounds > 1).then_some(rounds), ..single }));
@@ -173,7 +169,15 @@ impl Solver for Depthwise {
     }
 
     fn validate(&self, problem: &Convolution, _: &Machine) -> Result<()> {
-        self.tile(problem).map(drop)
+        let (tile, is_gradient) = (self.tile(problem)?, problem.direction == Direction::BackwardFilter);
+        let threads = tile.workers() * tile.vectors();
+        ensure!(
+            threads.saturating_mul(if is_gradient { tile.looped_taps() } else { 1 }) < 1 << 30,
+            "needs more rounds, or it has too many threads"
+        );
+        let parts = if is_gradient { Gradient(&tile).parts() } else { 1 };
+        ensure!(parts <= MOST_PARTS, "needs more rounds, or it has {parts} parts and room for {MOST_PARTS}");
+        Ok(())
     }
 
     fn estimate(&self, problem: &Convolution, _: &Machine) -> f64 {
@@ -186,18 +190,32 @@ impl Solver for Depthwise {
         plan: &Plan<'_, 'c>,
         operands: &[Slot<'c>],
     ) -> Result<Slot<'c>> {
+        let tile = self.tile(problem)?;
         if problem.direction == Direction::BackwardFilter {
-            let tile = Tile { problem: problem.bare(), ..self.tile(problem)? };
-            let shape = [vec![Gradient(&tile).parts()], problem.sums_type().shape].concat();
-            let parts = TensorType::new(problem.element.accumulator(), shape);
-            let parts = plan.launch(&Gradient(&tile), &operands[..2], &parts);
-            return plain::total(problem, plan, parts, 0, &operands[2..]);
+            let (tile, result) = (Tile { problem: problem.bare(), ..tile }, problem.result_type());
+            let (parts, wide) = (Gradient(&tile).parts(), problem.element.accumulator());
+            let sums = plan.launch(
+                &Gradient(&tile),
+                &operands[..2],
+                &TensorType::new(wide, [parts, result.count()]),
+            );
+            // The filter's last dimension is 1, which only an epilogue needs to know.
+            let shape = if problem.epilogue.is_some() { result.shape.clone() } else { vec![result.count()] };
+            let total = Total::new(
+                plan.machine(),
+                &TensorType::new(wide, shape),
+                parts,
+                problem.sums,
+                problem.epilogue.clone(),
+            );
+            return Ok(plan.launch(&total, &[&[sums], &operands[2..]].concat(), &result));
         }
-        let (mut operands, transposed) = (operands.to_vec(), operands[1].is_constant());
+        let transposed = operands[1].is_constant() || cost::transposing_pays(&tile);
+        let mut operands = operands.to_vec();
         if transposed {
             operands[1] =
                 plan.transpose(&plan.reshape(&operands[1], &[problem.channels, problem.taps()])?, &[1, 0])?;
         }
-        Ok(plan.launch(&Slide { tile: self.tile(problem)?, transposed }, &operands, &problem.result_type()))
+        Ok(plan.launch(&Slide { tile, transposed }, &operands, &problem.result_type()))
     }
 }

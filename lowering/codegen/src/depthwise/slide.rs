@@ -1,7 +1,7 @@
 //! The kernel for a forward convolution and an input gradient: the filter stays in registers, and rows slide by.
 
-use super::access;
 use super::tile::{Place, Tile};
+use super::{access, cost};
 use crate::kernel::{Generator, Kernel, Pointer, Precision, Strided, Val};
 use convoy_bundle::{Dispatch, GpuDispatch};
 use convoy_semantics::ElementType::{I8, I32};
@@ -128,6 +128,10 @@ impl Generator for Slide {
     fn dispatch(&self) -> Dispatch {
         let blocks = (self.tile.vectors() * self.tile.workers()).div_ceil(THREADS);
         Dispatch::Gpu(GpuDispatch { blocks, threads: THREADS, ..GpuDispatch::default() })
+    }
+
+    fn resident_blocks(&self) -> Option<usize> {
+        Some(cost::resident_blocks(&self.tile))
     }
 
     fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]) {

@@ -15,6 +15,7 @@ pub use arrange::{Arranged, Arrangement};
 pub use product::{Form, Product, Sweep};
 pub use store::Store;
 pub use tiling::{Item, Tap, Tiling};
+pub use total::Total;
 
 /// The bytes that a GPU's widest copy moves. Every row of an operand starts at a multiple of it.
 pub const PIECE: usize = 16;

@@ -13,6 +13,7 @@ pub(super) fn declare<'c>(
     context: Context<'c>,
     function: Draft<'c>,
     dispatch: &GpuDispatch,
+    resident_blocks: Option<usize>,
     buffers: usize,
 ) -> (Draft<'c>, Vec<(&'static str, &'static str)>) {
     let tensor_map =
@@ -21,7 +22,7 @@ pub(super) fn declare<'c>(
     let mut function = function
         .data("nvvm.kernel", ())
         .attribute("nvvm.maxntid", context.i32_array(&[dispatch.threads as i32, 1, 1]));
-    if let Some(blocks) = dispatch.blocks_per_multiprocessor {
+    if let Some(blocks) = dispatch.blocks_per_multiprocessor.or(resident_blocks) {
         function = function.attribute("nvvm.minctasm", context.scalar(I32, (blocks as i64).into()));
     }
     (function, repeat_n(tensor_map, dispatch.tensor_maps.len()).chain(repeat_n(buffer, buffers)).collect())

@@ -38,6 +38,12 @@ pub trait Generator: std::fmt::Debug {
         false
     }
 
+    /// On a GPU, the blocks that a multiprocessor should have registers for. Left to guess, the assembler may spill
+    /// in order to fit one more.
+    fn resident_blocks(&self) -> Option<usize> {
+        None
+    }
+
     /// Writes the kernel. It gets a pointer to each of its buffers, and writes the last.
     fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]);
 }
@@ -73,7 +79,9 @@ pub(crate) fn generate(
         Dispatch::Host { .. } => {
             (function, vec![("!llvm.ptr", "{}"), ("i64", "{}"), ("!llvm.ptr", "{llvm.noalias}")])
         }
-        Dispatch::Gpu(dispatch) => gpu::declare(context, function, dispatch, elements.len()),
+        Dispatch::Gpu(dispatch) => {
+            gpu::declare(context, function, dispatch, generator.resident_blocks(), elements.len())
+        }
     };
     let signature = format!("!llvm.func<void ({})>", parameters.iter().map(|pair| pair.0).join(", "));
     let function = function

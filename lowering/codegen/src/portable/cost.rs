@@ -12,8 +12,10 @@ const LATENCY: f64 = 900.0;
 /// The blocks that a multiprocessor holds at once.
 pub fn resident_blocks(kernel: &PortableKernel) -> usize {
     let ([rows, columns], bytes) = (kernel.warp_tile(), kernel.tiling.product.element.accumulator().bytes());
-    let operands = if kernel.unit == Unit::Scalar { rows / 2 + columns } else { (rows + columns) / 2 };
-    let registers = (40 + rows * columns * bytes / 128 + operands).min(255);
+    let operands = if kernel.unit == Unit::Scalar { rows + columns } else { (rows + columns) / 2 };
+    let copies = Panel::pair(&kernel.tiling).iter().map(|panel| panel.lines * panel.pieces).sum::<usize>()
+        / (32 * kernel.warps);
+    let registers = (40 + rows * columns * bytes / 128 + operands + 2 * copies).min(255);
     roofline::resident_blocks(32 * kernel.warps, registers, kernel.shared_bytes())
 }
 
@@ -39,16 +41,17 @@ pub fn microseconds(kernel: &PortableKernel) -> f64 {
     let (steps, phases) = (tiling.steps() as f64, product.phases() as f64);
     let ends = phases * (200.0 + per_sum * rows * columns / 32.0 + (kernel.stages - 1) as f64 * copying);
 
+    // Each of the four schedulers has whole warps.
+    let (blocks, resident) = (tiling.tiles().div_ceil(MULTIPROCESSORS), resident_blocks(kernel));
+    let (turns, all) = ((blocks * kernel.warps).div_ceil(4) as f64, blocks as f64);
     // The second-level cache hands a multiprocessor about 32 bytes a cycle, in lines of 64 or more.
     let fetching = copied * (64.0 / line).max(1.0) / 32.0;
-    let step = roofline::overlapped(&[warps * issuing / 4.0, warps * reading + copied / 64.0, fetching]);
-    let busy = steps * step + warps * ends / 4.0;
+    let step =
+        roofline::overlapped(&[turns * issuing, all * (warps * reading + copied / 64.0), all * fetching]);
+    // Only another block can fill the wait for a block's first copies.
+    let busy = steps * step + turns * ends + if resident == 1 { all * phases * LATENCY } else { 0.0 };
     let alone =
         steps * (issuing + 100.0).max(LATENCY / (kernel.stages - 1) as f64) + phases * LATENCY + 2.0 * ends;
-    let blocks = tiling.tiles().div_ceil(MULTIPROCESSORS);
-    let waves = blocks.div_ceil(resident_blocks(kernel));
-    roofline::microseconds(
-        roofline::overlapped(&[blocks as f64 * busy, waves as f64 * alone]),
-        product.bytes(),
-    )
+    let waves = blocks.div_ceil(resident) as f64;
+    roofline::microseconds(roofline::overlapped(&[busy, waves * alone]), product.bytes())
 }

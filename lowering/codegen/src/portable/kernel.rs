@@ -1,5 +1,6 @@
 //! The main loop: a block has one tile, and its threads copy some stages ahead of the one that they multiply.
 
+use super::cost;
 use super::loader::Loader;
 use super::multiply::{Side, Unit};
 use super::panel::Panel;
@@ -93,6 +94,10 @@ impl Generator for PortableKernel {
     fn dispatch(&self) -> Dispatch {
         let (blocks, threads, shared_bytes) = (self.tiling.tiles(), 32 * self.warps, self.shared_bytes());
         Dispatch::Gpu(GpuDispatch { blocks, threads, shared_bytes, ..GpuDispatch::default() })
+    }
+
+    fn resident_blocks(&self) -> Option<usize> {
+        Some(cost::resident_blocks(self))
     }
 
     fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]) {
