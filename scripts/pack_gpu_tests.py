@@ -9,6 +9,7 @@ import os
 import pathlib
 import shutil
 import subprocess
+import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,8 +19,8 @@ from harness.common import CORES, ROOT, Failure, Record, append, note, output_of
 # The test binaries that link no LLVM.
 GPU_TESTS = ["gpu", "rt"]
 
-# Inputs that hold edge values are small. Larger ones are left out, and their programs run on seeded random values.
-LARGEST_INPUTS = 1_500_000
+# Inputs that are larger than this when compressed are left out, and their programs run on seeded random values.
+LARGEST_INPUTS = 1_000_000
 
 CHECK_CANDIDATES = ["convoy", "tune", "--check-only", "--json"]
 
@@ -104,7 +105,7 @@ def sweep_parts(folder: pathlib.Path) -> Iterator[Record]:
             yield part(label, "results", "convoy", "run", "--check", "--backend", "cudnn", *flags, program)
     for inputs in sorted(folder.glob("programs/*.safetensors")):
         flags = ["--backend", "nvptx", "--candidates", "1", f"programs/{inputs.stem}.mlir"]
-        if inputs.stat().st_size <= LARGEST_INPUTS:
+        if len(zlib.compress(inputs.read_bytes(), 1)) <= LARGEST_INPUTS:
             flags += ["--inputs", f"programs/{inputs.name}"]
         else:
             inputs.unlink()
