@@ -58,8 +58,7 @@ def layer(size: int, channels: int, stride: int) -> onnx.ModelProto:
     random = np.random.default_rng(0)
     shapes = {"w": (channels, channels, 3, 3), "b": (channels,)}
     weights = [
-        numpy_helper.from_array(random.uniform(-1, 1, shape).astype(np.float32), name)
-        for name, shape in shapes.items()
+        numpy_helper.from_array(random.uniform(-1, 1, shape).astype(np.float32), name) for name, shape in shapes.items()
     ]
     nodes = [
         helper.make_node("Conv", ["x", "w", "b"], ["sums"], pads=[1] * 4, strides=[stride] * 2),
@@ -87,10 +86,7 @@ def inputs_of(model: pathlib.Path, session: onnxruntime.InferenceSession) -> Arr
     if saved.exists():
         return dict(np.load(saved))
     random = np.random.default_rng(1)
-    shapes = {
-        port.name: [size if isinstance(size, int) else 1 for size in port.shape]
-        for port in session.get_inputs()
-    }
+    shapes = {port.name: [size if isinstance(size, int) else 1 for size in port.shape] for port in session.get_inputs()}
     return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
 
@@ -113,7 +109,7 @@ def measure(name: str, model: pathlib.Path, convoy: Convoy, turns: int, folder: 
     sizes = {
         symbol: size
         for port in session.get_inputs()
-        for symbol, size in zip(port.shape, inputs[port.name].shape)
+        for symbol, size in zip(port.shape, inputs[port.name].shape, strict=True)
         if isinstance(symbol, str)
     }
     convoy(
@@ -133,9 +129,7 @@ def measure(name: str, model: pathlib.Path, convoy: Convoy, turns: int, folder: 
         float(np.abs(ours.astype(np.float64) - theirs).max() / (np.abs(theirs).max() or 1))
         for ours, theirs in zip(np.load(found).values(), expected, strict=True)
     )
-    quantized = any(
-        "Quantize" in node.op_type for node in onnx.load(model, load_external_data=False).graph.node
-    )
+    quantized = any("Quantize" in node.op_type for node in onnx.load(model, load_external_data=False).graph.node)
     if not error <= (QUANTIZED_TOLERANCE if quantized else FLOAT_TOLERANCE):
         sys.exit(f"{name}: the outputs differ by {error:.2g} of the largest")
 
@@ -148,7 +142,7 @@ def measure(name: str, model: pathlib.Path, convoy: Convoy, turns: int, folder: 
         theirs.append((statistics.median(times), min(times)))
     medians = [statistics.median(median for median, _ in side) for side in (ours, theirs)]
     bests = [min(best for _, best in side) for side in (ours, theirs)]
-    cells = [f"{median:,.0f} ({best:,.0f})" for median, best in zip(medians, bests)]
+    cells = [f"{median:,.0f} ({best:,.0f})" for median, best in zip(medians, bests, strict=True)]
     speed = f"{medians[1] / medians[0]:.2f}× ({bests[1] / bests[0]:.2f}×)"
     return f"| {name} | {cells[0]} | {cells[1]} | {speed} | {error:.1e} |"
 
