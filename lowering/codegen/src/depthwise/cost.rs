@@ -37,7 +37,9 @@ fn open_results(tile: &Tile) -> usize {
 pub fn registers(tile: &Tile) -> usize {
     let operands = tile.problem.epilogue.as_ref().map_or(0, |epilogue| epilogue.operands.len());
     let kept = if is_gradient(tile) { tile.taps() } else { weights(tile) + operands };
-    20 + tile.lanes * (kept + open_results(tile)) + tile.loads_ahead() * tile.words()
+    let live = tile.lanes * (kept + open_results(tile));
+    // The more values there are, the more of their neighbours the assembler has under way at once.
+    20 + live + live.saturating_sub(48) / 3 + tile.loads_ahead() * tile.words()
 }
 
 /// The blocks, the threads in each, and the blocks that a multiprocessor holds at once.
