@@ -1,12 +1,7 @@
 //! The expected time of a kernel, from its waves, its traffic and the depth of its pipeline.
 
 use super::kernel::HopperKernel;
-
-/// An H100's or H200's. The grid adapts to the GPU that it runs on, and only the ranking assumes this.
-pub const MULTIPROCESSORS: usize = 132;
-
-const CYCLES_PER_MICROSECOND: f64 = 1500.0;
-const BYTES_PER_MICROSECOND: f64 = 2.8e6;
+use crate::roofline::{self, MULTIPROCESSORS};
 
 pub fn microseconds(kernel: &HopperKernel) -> f64 {
     let (tiling, product) = (&kernel.tiling, &kernel.tiling.product);
@@ -28,7 +23,5 @@ pub fn microseconds(kernel: &HopperKernel) -> f64 {
         true => main.max((main + phases * epilogue) / kernel.warpgroups as f64),
         false => main + phases * epilogue,
     };
-    let computing = ((waves - 1.0) * tile + (main + epilogue).max(tile)) / CYCLES_PER_MICROSECOND;
-    let moving = product.bytes() as f64 / BYTES_PER_MICROSECOND;
-    2.0 + (computing.powi(3) + moving.powi(3)).cbrt()
+    roofline::microseconds((waves - 1.0) * tile + (main + epilogue).max(tile), product.bytes())
 }

@@ -6,6 +6,7 @@ mod kernel;
 mod loader;
 
 use crate::gemm::{Arranged, Arrangement, Form, Tiling};
+use crate::roofline::MULTIPROCESSORS;
 use crate::{Machine, Plan, Slot, Solver};
 use anyhow::{Result, ensure};
 use convoy_bundle::Target;
@@ -173,9 +174,7 @@ impl Solver for Hopper {
                 let chunks = (product.depth() * product.element.bytes()).div_ceil(128);
                 // The most parts that one or two waves take, with none of them empty.
                 let parts = |waves: usize| {
-                    unless_one(
-                        chunks.div_ceil(chunks.div_ceil((waves * cost::MULTIPROCESSORS / tiles).max(1))),
-                    )
+                    unless_one(chunks.div_ceil(chunks.div_ceil((waves * MULTIPROCESSORS / tiles).max(1))))
                 };
                 let splits = [1, 2].into_iter().take(if is_gradient { 2 } else { 1 }).map(parts);
                 all.extend([None].into_iter().chain(splits).map(|parts| Self { parts, ..whole }));
