@@ -233,14 +233,15 @@ impl Convolution {
 /// A one-line summary, such as `forward f16 n64 c128 k128 56x56 filter 3x3 stride 2x2 pad 0:1x0:1`.
 impl fmt::Display for Convolution {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let each = |field: fn(&Axis) -> String| self.axes.iter().map(field).join("x");
+        type Field = fn(&Axis) -> String;
+        let each = |field: Field| self.axes.iter().map(field).join("x");
         write!(
             f,
             "{} {} n{} c{} k{}",
             self.direction, self.element, self.batch, self.channels, self.filters
         )?;
         write!(f, " {} filter {}", each(|axis| axis.input.to_string()), each(|axis| axis.taps.to_string()))?;
-        let fields: [(_, fn(&Axis) -> String); 4] = [
+        let fields: [(_, Field); 4] = [
             ("stride", |axis| axis.stride.to_string()),
             ("pad", |axis| format!("{}:{}", axis.low, axis.high)),
             ("dilation", |axis| axis.dilation.to_string()),
