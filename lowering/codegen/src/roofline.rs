@@ -4,13 +4,13 @@
 
 pub const MULTIPROCESSORS: usize = 132;
 
-pub const CYCLES_PER_MICROSECOND: f64 = 1500.0;
+pub const CYCLES_PER_MICROSECOND: f64 = 1700.0;
 const BYTES_PER_MICROSECOND: f64 = 2.8e6;
 const LAUNCH_MICROSECONDS: f64 = 2.0;
 
 /// The time of activities that overlap: about the longest, and more where others come close to it.
 pub fn overlapped(times: &[f64]) -> f64 {
-    times.iter().map(|time| time.powi(3)).sum::<f64>().cbrt()
+    times.iter().map(|time| time.powi(5)).sum::<f64>().powf(0.2)
 }
 
 /// A launch whose busiest multiprocessor works for these cycles, and which moves these bytes of the GPU's memory.

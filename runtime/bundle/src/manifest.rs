@@ -154,6 +154,9 @@ pub struct GpuDispatch {
     /// For a persistent kernel: start no more than this many blocks on each multiprocessor.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocks_per_multiprocessor: Option<usize>,
+    /// For a persistent kernel: start a multiple of this many blocks, as `blocks` is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block_multiple: Option<usize>,
     /// The threads in a block.
     pub threads: usize,
     /// Dynamic shared memory for each block.

@@ -75,6 +75,11 @@ impl Tiling {
         self.grid().iter().product()
     }
 
+    /// The tiles that share their rows.
+    pub fn across(&self) -> usize {
+        self.grid()[2..].iter().product()
+    }
+
     /// The chunks in one part of the reduction.
     pub fn chunks(&self) -> usize {
         self.product.depth().div_ceil(self.depth).div_ceil(self.product.parts)
@@ -177,12 +182,14 @@ impl Tiling {
             if product.rows().is_multiple_of(self.rows) { yes(k) } else { row.below(product.rows()) };
         let mut index =
             if product.form == Form::Correlate { item.group * product.filters + row } else { row };
-        if product.phases() > 1 {
+        if product.sweeps.iter().any(|sweep| sweep.phases.len() > 1 || sweep.windows != sweep.result)
+            && product.form != Form::Correlate
+        {
             let place = self.place_of(row);
             index = place[0];
             for (sweep, &window, &phase) in izip!(&product.sweeps, &place[1..], &item.phase) {
                 let at = window * sweep.phases.len() + phase;
-                if !sweep.result.is_multiple_of(sweep.phases.len()) {
+                if sweep.windows * sweep.phases.len() > sweep.result {
                     inside = inside & at.below(sweep.result);
                 }
                 index = index * sweep.result + at;

@@ -1,27 +1,62 @@
 //! The expected time of a kernel, from its waves, its traffic and the depth of its pipeline.
 
 use super::kernel::HopperKernel;
-use crate::roofline::{self, MULTIPROCESSORS};
+use crate::gemm::Form;
+use crate::roofline::{self, MULTIPROCESSORS, overlapped};
+
+/// From asking for a stage to its use.
+const LATENCY: f64 = 1100.0;
+/// What the tensor memory accelerator takes for a line, whatever its length.
+const LINE_CYCLES: f64 = 1.9;
+
+/// The cycles of one tile's main loop, over all its phases.
+fn main_loop(kernel: &HopperKernel) -> f64 {
+    let (loader, tiling, product) = (&kernel.loader, &kernel.loader.tiling, &kernel.loader.tiling.product);
+    let [rows, columns, line, steps] =
+        [tiling.rows, tiling.columns, loader.line(), tiling.steps()].map(|count| count as f64);
+    let multiplying = steps * rows * columns * line / 4096.0;
+    let reading = steps * rows / 64.0 * (64.0 + columns) * line / 128.0;
+
+    let stages = if loader.is_resident() { (tiling.chunks() * loader.bands.len()) as f64 } else { steps };
+    let [left, right] = loader.matrices().map(|matrix| matrix.line as f64);
+    // A line that does not start at a multiple of its length may lie in two of the cache's.
+    let pitch =
+        product.sweeps.last().map_or(product.batch_pitch, |sweep| sweep.pitch) * product.element.bytes();
+    let straddling = if pitch.is_multiple_of(loader.line()) { 1.0 } else { 1.6 };
+    let (row_lines, column_lines) = (loader.row_bytes() as f64 / left, loader.column_bytes() as f64 / right);
+    let lines = match product.form {
+        _ if loader.is_resident() => row_lines * straddling,
+        Form::Correlate => row_lines + column_lines * straddling,
+        _ => row_lines * straddling + column_lines,
+    };
+    let waiting = (LATENCY / (kernel.stages - 1) as f64).max(120.0);
+    overlapped(&[multiplying, reading, stages * lines * LINE_CYCLES, stages * waiting])
+}
+
+/// The cycles of one item's epilogue.
+fn epilogue(kernel: &HopperKernel) -> f64 {
+    let (tiling, product) = (&kernel.loader.tiling, &kernel.loader.tiling.product);
+    let steps = product.epilogue.as_ref().map_or(0, |epilogue| epilogue.formula.steps.len());
+    let per_sum = 1.5 * product.result.element.bytes() as f64 + 1.5 * steps as f64;
+    500.0 + per_sum * (tiling.rows * tiling.columns / 128) as f64 / (kernel.team() as f64).sqrt()
+}
 
 pub fn microseconds(kernel: &HopperKernel) -> f64 {
-    let (tiling, product) = (&kernel.tiling, &kernel.tiling.product);
-    let (rows, columns, line) =
-        (tiling.rows as f64, tiling.columns as f64, (tiling.depth * product.element.bytes()) as f64);
-
-    // A step waits for the tensor cores, for their reads of shared memory, for its copies, or for a stage.
-    let multiplying = rows * columns * line / 4096.0;
-    let reading = rows / 64.0 * (64.0 + columns) * line / 128.0;
-    let copying = (rows + columns) * line.max(96.0) / 64.0;
-    let step = multiplying.max(reading).max(copying).max(100.0).max(1200.0 / kernel.stages as f64);
-    let main = step * tiling.steps() as f64;
-    let per_sum =
-        4.0 + product.epilogue.as_ref().map_or(0.0, |epilogue| 1.5 * epilogue.formula.steps.len() as f64);
-    let epilogue = 400.0 + per_sum * rows * columns / 128.0 / (kernel.team() as f64).sqrt();
-
-    let (waves, phases) = (tiling.tiles().div_ceil(MULTIPROCESSORS) as f64, product.phases() as f64);
+    let (tiling, product) = (&kernel.loader.tiling, &kernel.loader.tiling.product);
+    let (main, epilogue, phases) = (main_loop(kernel), epilogue(kernel), product.phases() as f64);
     let tile = match kernel.alternate {
-        true => main.max((main + phases * epilogue) / kernel.warpgroups as f64),
+        true => overlapped(&[main, (main + phases * epilogue) / kernel.warpgroups as f64]),
         false => main + phases * epilogue,
     };
-    roofline::microseconds((waves - 1.0) * tile + (main + epilogue).max(tile), product.bytes())
+    let blocks = (MULTIPROCESSORS / kernel.block_multiple()).max(1) * kernel.block_multiple();
+    let waves = (tiling.tiles().div_ceil(blocks) * blocks.div_ceil(MULTIPROCESSORS)) as f64;
+    let filling = kernel.loader.resident_bytes() as f64 / 64.0;
+    let first = overlapped(&[main, filling]) + epilogue;
+    let cycles = (waves - 1.0) * tile + first.max(tile);
+
+    // Tiles that end inside one of the cache's lines write it twice.
+    let is_split =
+        tiling.across() > 1 && !(tiling.columns * product.result.element.bytes()).is_multiple_of(128);
+    let bytes = product.bytes() + if is_split { product.result.bytes() / 6 } else { 0 };
+    roofline::microseconds(cycles, bytes)
 }

@@ -15,15 +15,15 @@ fn raw<'k>(values: &[Val<'k>]) -> Vec<Value<'k>> {
 
 /// An `mbarrier`: 8 bytes of shared memory that count arrivals and copied bytes.
 #[derive(Clone, Copy)]
-pub struct Barrier<'k>(pub Kernel<'k>, pub Pointer<'k>);
+pub struct Barrier<'k>(pub Pointer<'k>);
 
 impl<'k> Barrier<'k> {
     fn apply(self, name: &str, operands: &[Val<'k>]) -> convoy_ir::Draft<'k> {
-        self.0.draft(name).operands(&[self.1.raw()]).operands(&raw(operands))
+        self.0.kernel().draft(name).operands(&[self.0.raw()]).operands(&raw(operands))
     }
 
     pub fn initialize(self, arrivals: usize) {
-        self.apply("nvvm.mbarrier.init", &[self.0.i32(arrivals)]).finish();
+        self.apply("nvvm.mbarrier.init", &[self.0.kernel().i32(arrivals)]).finish();
     }
 
     pub fn arrive(self) {
@@ -31,26 +31,26 @@ impl<'k> Barrier<'k> {
     }
 
     /// Arrives, and has the round also wait for this many bytes.
-    pub fn expect(self, bytes: usize) {
-        self.apply("nvvm.mbarrier.arrive.expect_tx", &[self.0.i32(bytes)]).finish();
+    pub fn expect(self, bytes: Val<'k>) {
+        self.apply("nvvm.mbarrier.arrive.expect_tx", &[bytes]).finish();
     }
 
     /// Waits for the end of the round with this parity. On a new barrier, parity 1 has ended.
     pub fn wait(self, parity: Val<'k>) {
         // The last operand is how many nanoseconds a thread may sleep before it looks again.
-        self.apply("nvvm.mbarrier.try_wait.parity", &[parity, self.0.i32(10_000_000)]).finish();
+        self.apply("nvvm.mbarrier.try_wait.parity", &[parity, self.0.kernel().i32(10_000_000)]).finish();
     }
 
     /// Starts a copy by the tensor memory accelerator, whose bytes this barrier counts. Coordinates and offsets go
     /// innermost first, and only a copy in im2col mode has offsets.
     pub fn load(self, to: Pointer<'k>, map: usize, coordinates: &[Val<'k>], offsets: &[Val<'k>]) {
-        let k = self.0;
+        let k = self.0.kernel();
         let segments = [1, 1, coordinates.len() as i32, 1, offsets.len() as i32, 0, 0, 0];
         let mode = if offsets.is_empty() { "tile" } else { "im2col" };
         k.draft("nvvm.cp.async.bulk.tensor.shared.cluster.global")
             .operands(&[to.to_space(Space::Cluster).raw(), k.tensor_map(map)])
             .operands(&raw(coordinates))
-            .operands(&[self.1.raw()])
+            .operands(&[self.0.raw()])
             .operands(&offsets.iter().map(|offset| offset.to(I16).raw()).collect_vec())
             .attribute("operandSegmentSizes", k.context().i32_array(&segments))
             .attribute("mode", attribute(k, &format!("#nvvm.tma_load_mode<{mode}>")))

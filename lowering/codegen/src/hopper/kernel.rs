@@ -5,7 +5,7 @@
 
 use super::instructions::{self as gpu, Barrier};
 use super::loader::Loader;
-use crate::gemm::{Item, Store, Tiling};
+use crate::gemm::{Item, Store};
 use crate::kernel::{Generator, Kernel, Pointer, Val, Variable};
 use convoy_bundle::{Dispatch, GpuDispatch};
 use convoy_semantics::ElementType::I8;
@@ -16,7 +16,7 @@ const SHARED_BYTES: usize = 227 << 10;
 
 #[derive(Clone, Debug)]
 pub struct HopperKernel {
-    pub tiling: Tiling,
+    pub loader: Loader,
     pub warpgroups: usize,
     pub alternate: bool,
     pub stages: usize,
@@ -29,13 +29,18 @@ impl HopperKernel {
     }
 
     pub fn store(&self) -> Store<'_> {
-        let (tiling, fragments) = (&self.tiling, self.tiling.rows / self.team() / 64);
-        Store { tiling, fragments, fragment_pitch: 64, columns: tiling.columns }
+        let tiling = &self.loader.tiling;
+        Store {
+            tiling,
+            fragments: tiling.rows / self.team() / 64,
+            fragment_pitch: 64,
+            columns: tiling.columns,
+        }
     }
 
-    /// A swizzle repeats every 1,024 bytes at most, and a stage starts where it does.
-    fn stage_bytes(&self) -> usize {
-        Loader(&self.tiling).bytes().next_multiple_of(1024)
+    /// Shared memory holds the resident filter, the stages, each warp's room for its stores, and then the barriers.
+    fn stores_offset(&self) -> usize {
+        self.loader.resident_bytes() + self.stages * self.loader.stage_bytes()
     }
 
     fn store_bytes(&self) -> usize {
@@ -44,7 +49,13 @@ impl HopperKernel {
 
     /// The most stages that fit, each with its two barriers.
     pub fn room_for_stages(&self) -> usize {
-        SHARED_BYTES.saturating_sub(self.store_bytes()) / (self.stage_bytes() + 16)
+        SHARED_BYTES.saturating_sub(self.loader.resident_bytes() + self.store_bytes())
+            / (self.loader.stage_bytes() + 16)
+    }
+
+    /// The grid is a multiple of this, which keeps a block to the columns that are resident in it.
+    pub fn block_multiple(&self) -> usize {
+        if self.loader.is_resident() { self.loader.tiling.across() } else { 1 }
     }
 
     /// The registers of a loading and of a multiplying thread, where the block has too few for all to have 255.
@@ -52,16 +63,19 @@ impl HopperKernel {
         [None, Some([40, 232]), Some([32, 160])][self.warpgroups - 1]
     }
 
-    fn for_items<'k>(&self, k: Kernel<'k>, body: impl FnOnce(&Item<'k>)) {
-        k.for_rolled(k.block(), self.tiling.tiles(), k.blocks(), |tile| self.tiling.for_phases(tile, body));
+    /// `body` also learns whether the tile is the block's first.
+    fn for_items<'k>(&self, k: Kernel<'k>, body: impl FnOnce(&Item<'k>, Val<'k>)) {
+        let tiling = &self.loader.tiling;
+        k.for_rolled(k.block(), tiling.tiles(), k.blocks(), |tile| {
+            tiling.for_phases(tile, |item| body(item, tile.equals(k.block())));
+        });
     }
 
     fn produce<'k>(&self, k: Kernel<'k>) {
-        let (loader, ring) = (Loader(&self.tiling), Ring::new(k, self));
-        self.for_items(k, |item| {
-            loader.load(item, &|fill| {
+        let ring = Ring::new(k, self);
+        self.for_items(k, |item, is_first| {
+            self.loader.load(item, is_first, ring.shared, &|fill| {
                 ring.empty(ring.stage.get()).wait(ring.parity.get() ^ 1);
-                ring.full(ring.stage.get()).expect(loader.bytes());
                 fill(ring.contents(), ring.full(ring.stage.get()));
                 ring.step();
             });
@@ -71,90 +85,42 @@ impl HopperKernel {
     /// `warp` counts the multiplying warps.
     fn consume<'k>(&self, warp: Val<'k>, buffers: &[Pointer<'k>]) {
         let (k, warpgroup) = (warp.kernel(), warp / 4);
-        let ring = Ring::new(k, self);
+        let (ring, first_row) = (Ring::new(k, self), warpgroup % self.team() * (64 * self.store().fragments));
         let work = |item: &Item<'k>| {
-            let first_block = warpgroup % self.team() * self.store().fragments;
-            let shared = ring.start + self.stages * self.stage_bytes() + warp * self.store().shared_bytes();
+            let shared = ring.shared + self.stores_offset() + warp * self.store().shared_bytes();
             let share =
-                self.store().begin(item, [first_block * 64 + warp % 4 * 16, k.i32(0)], shared, &buffers[2..]);
-            share.finish(&self.multiply(&ring, item, warpgroup, first_block));
+                self.store().begin(item, [first_row + warp % 4 * 16, k.i32(0)], shared, &buffers[2..]);
+            let tile = Tile::new(&ring, first_row);
+            if self.alternate {
+                gpu::wait_at(warpgroup + 1, 256);
+            }
+            let rounds = tile.start_all(item);
+            if self.alternate {
+                self.end_turn(warpgroup);
+            }
+            share.finish(&tile.finish(rounds));
         };
         if !self.alternate {
-            return self.for_items(k, work);
+            return self.for_items(k, |item, _| work(item));
         }
         k.when(warpgroup.equals(self.warpgroups - 1), || self.end_turn(warpgroup));
         let turn = k.variable(k.i32(0));
-        self.for_items(k, |item| {
-            k.branch(turn.get().equals(warpgroup), || work(item), || ring.skip(self.tiling.steps_of(item)));
+        self.for_items(k, |item, _| {
+            let skip = || ring.skip(self.rounds(item) * self.loader.bands.len().max(1));
+            k.branch(turn.get().equals(warpgroup), || work(item), skip);
             turn.update(|turn| turn.equals(self.warpgroups - 1).select(k.i32(0), turn + 1));
         });
+    }
+
+    /// The rounds of an item's main loop. Each takes one stage, or one for each band.
+    fn rounds<'k>(&self, item: &Item<'k>) -> Val<'k> {
+        let tiling = &self.loader.tiling;
+        if self.loader.is_resident() { item.row.like(tiling.chunks()) } else { tiling.steps_of(item) }
     }
 
     /// Warpgroups take turns at the ring, or a wait for a parity could match an older round.
     fn end_turn(&self, warpgroup: Val) {
         gpu::pass((warpgroup + 1) % self.warpgroups + 1, 256);
-    }
-
-    /// The sums of a warpgroup's blocks of 64 rows.
-    fn multiply<'k>(
-        &self,
-        ring: &Ring<'_, 'k>,
-        item: &Item<'k>,
-        warpgroup: Val<'k>,
-        first_block: Val<'k>,
-    ) -> Vec<Vec<Val<'k>>> {
-        let (k, loader, element) = (warpgroup.kernel(), Loader(&self.tiling), self.tiling.product.element);
-        // The first step overwrites the sums, unless there may be no such step.
-        let (steps, may_be_empty) = (self.tiling.steps_of(item), self.tiling.product.has_empty_phase());
-        let zero = k.constant(element.accumulator(), 0);
-        let sum = |_| k.variable(if may_be_empty { gpu::pin(zero) } else { zero });
-        let block = || (0..self.tiling.columns / 2).map(sum).collect_vec();
-        let sums = (0..self.store().fragments).map(|_| block()).collect_vec();
-        let previous = k.variable(k.i32(0));
-        let release_after = |steps: Val<'k>| {
-            k.when((k.thread() % 32).equals(0) & !steps.equals(0), || ring.empty(previous.get()).arrive());
-        };
-        let step = |earlier: Val<'k>, overwrites: bool| {
-            let ([left, right], stage) = (loader.matrices(), ring.contents().address());
-            ring.full(ring.stage.get()).wait(ring.parity.get());
-            let rows = stage + first_block * loader.block_pitch();
-            let mut values =
-                sums.iter().map(|block| block.iter().map(|sum| sum.get()).collect_vec()).collect_vec();
-            gpu::in_group(k, || {
-                for slice in 0..self.tiling.depth * element.bytes() / 32 {
-                    let columns = right.at(stage, loader.columns_offset(), slice);
-                    for (block, values) in values.iter_mut().enumerate() {
-                        let rows = left.at(rows, block * loader.block_pitch(), slice);
-                        *values = gpu::multiply(
-                            element,
-                            [(left, rows), (right, columns)],
-                            values,
-                            overwrites && slice == 0,
-                        );
-                    }
-                }
-            });
-            sums.iter().flatten().zip(values.concat()).for_each(|(sum, value)| sum.set(value));
-            if !overwrites {
-                gpu::wait_for_groups(k, 1);
-                release_after(earlier);
-            }
-            previous.set(ring.stage.get());
-            ring.step();
-        };
-        if self.alternate {
-            gpu::wait_at(warpgroup + 1, 256);
-        }
-        if !may_be_empty {
-            step(k.i32(0), true);
-        }
-        k.for_rolled(k.i32(usize::from(!may_be_empty)), steps, 1, |earlier| step(earlier, false));
-        if self.alternate {
-            self.end_turn(warpgroup);
-        }
-        gpu::wait_for_groups(k, 0);
-        release_after(steps);
-        sums.iter().map(|block| block.iter().map(|sum| gpu::pin(sum.get())).collect()).collect()
     }
 }
 
@@ -165,11 +131,12 @@ impl Generator for HopperKernel {
 
     fn dispatch(&self) -> Dispatch {
         Dispatch::Gpu(GpuDispatch {
-            blocks: self.tiling.tiles(),
+            blocks: self.loader.tiling.tiles(),
             blocks_per_multiprocessor: Some(1),
+            block_multiple: Some(self.block_multiple()).filter(|&multiple| multiple > 1),
             threads: 128 * (1 + self.warpgroups),
-            shared_bytes: self.stages * (self.stage_bytes() + 16) + self.store_bytes(),
-            tensor_maps: Loader(&self.tiling).tensor_maps(),
+            shared_bytes: self.stores_offset() + self.store_bytes() + 16 * self.stages,
+            tensor_maps: self.loader.tensor_maps(),
             ..Default::default()
         })
     }
@@ -203,10 +170,98 @@ impl Generator for HopperKernel {
     }
 }
 
-/// A thread's place in the ring. Shared memory holds the stages, each warp's room for its stores, and the barriers.
+/// A warpgroup's sums for one item.
+struct Tile<'a, 'k> {
+    ring: &'a Ring<'a, 'k>,
+    /// The warpgroup's first row in the tile.
+    first_row: Val<'k>,
+    /// For each block of 64 rows.
+    sums: Vec<Vec<Variable<'k>>>,
+    /// The stage whose multiplications may still be under way.
+    previous: Variable<'k>,
+}
+
+impl<'a, 'k> Tile<'a, 'k> {
+    fn new(ring: &'a Ring<'a, 'k>, first_row: Val<'k>) -> Self {
+        let (k, store) = (first_row.kernel(), ring.kernel.store());
+        let (product, zero) =
+            (&store.tiling.product, k.constant(store.tiling.product.element.accumulator(), 0));
+        let sum = |_| k.variable(if product.has_empty_phase() { gpu::pin(zero) } else { zero });
+        let sums = (0..store.fragments).map(|_| (0..store.columns / 2).map(sum).collect()).collect();
+        Self { ring, first_row, sums, previous: k.variable(k.i32(0)) }
+    }
+
+    /// Starts all multiplications, and returns the number of rounds.
+    fn start_all(&self, item: &Item<'k>) -> Val<'k> {
+        let (k, kernel) = (self.first_row.kernel(), self.ring.kernel);
+        // The first round overwrites the sums, which saves zeroing them, unless there may be no round at all.
+        let (rounds, has_first) = (kernel.rounds(item), !kernel.loader.tiling.product.has_empty_phase());
+        if has_first {
+            self.round(k.i32(0), true);
+        }
+        k.for_rolled(k.i32(usize::from(has_first)), rounds, 1, |round| self.round(round, false));
+        rounds
+    }
+
+    fn round(&self, round: Val<'k>, overwrites: bool) {
+        let loader = &self.ring.kernel.loader;
+        if !loader.is_resident() {
+            return self.step(self.ring.contents().address(), &[(0, loader.row_bytes())], overwrites, round);
+        }
+        let chunk = self.ring.shared.address() + loader.resident_chunk(round);
+        for (index, band) in loader.bands.iter().enumerate() {
+            let taps = band.taps.iter().map(|(tap, row)| (row * loader.line(), tap * loader.column_bytes()));
+            self.step(chunk, &taps.collect_vec(), overwrites && index == 0, round + index);
+        }
+    }
+
+    /// Starts the multiplications of one stage: for each tap, of its rows at an offset into the stage, and its columns
+    /// at an offset from `columns`. Then frees the stage before, unless `earlier` is 0.
+    fn step(&self, columns: Val<'k>, taps: &[(usize, usize)], mut overwrites: bool, earlier: Val<'k>) {
+        let (k, ring, loader, is_first) = (columns.kernel(), self.ring, &self.ring.kernel.loader, overwrites);
+        let ([left, right], element) = (loader.matrices(), loader.tiling.product.element);
+        let rows = ring.contents().address() + self.first_row * loader.line();
+        ring.full(ring.stage.get()).wait(ring.parity.get());
+        let mut values =
+            self.sums.iter().map(|block| block.iter().map(|sum| sum.get()).collect_vec()).collect_vec();
+        gpu::in_group(k, || {
+            for (tap, slice) in taps.iter().cartesian_product(0..loader.line() / 32) {
+                let columns = (right, right.at(columns, tap.1, slice));
+                for (block, values) in values.iter_mut().enumerate() {
+                    let rows = (left, left.at(rows, tap.0 + block * 64 * loader.line(), slice));
+                    *values = gpu::multiply(element, [rows, columns], values, overwrites);
+                }
+                overwrites = false;
+            }
+        });
+        self.sums.iter().flatten().zip(values.concat()).for_each(|(sum, value)| sum.set(value));
+        if !is_first {
+            gpu::wait_for_groups(k, 1);
+            self.release(earlier);
+        }
+        self.previous.set(ring.stage.get());
+        ring.step();
+    }
+
+    fn release(&self, earlier: Val<'k>) {
+        let k = earlier.kernel();
+        k.when((k.thread() % 32).equals(0) & !earlier.equals(0), || {
+            self.ring.empty(self.previous.get()).arrive()
+        });
+    }
+
+    /// Waits for the multiplications, and gives the sums.
+    fn finish(&self, rounds: Val<'k>) -> Vec<Vec<Val<'k>>> {
+        gpu::wait_for_groups(rounds.kernel(), 0);
+        self.release(rounds);
+        self.sums.iter().map(|block| block.iter().map(|sum| gpu::pin(sum.get())).collect()).collect()
+    }
+}
+
+/// A thread's place in the ring.
 struct Ring<'a, 'k> {
     kernel: &'a HopperKernel,
-    start: Pointer<'k>,
+    shared: Pointer<'k>,
     stage: Variable<'k>,
     /// Flips with each trip around the ring.
     parity: Variable<'k>,
@@ -214,22 +269,28 @@ struct Ring<'a, 'k> {
 
 impl<'a, 'k> Ring<'a, 'k> {
     fn new(k: Kernel<'k>, kernel: &'a HopperKernel) -> Self {
-        Self { kernel, start: k.shared_memory(I8), stage: k.variable(k.i32(0)), parity: k.variable(k.i32(0)) }
+        Self {
+            kernel,
+            shared: k.shared_memory(I8),
+            stage: k.variable(k.i32(0)),
+            parity: k.variable(k.i32(0)),
+        }
     }
 
     fn contents(&self) -> Pointer<'k> {
-        self.start + self.stage.get() * self.kernel.stage_bytes()
+        self.shared
+            + self.kernel.loader.resident_bytes()
+            + self.stage.get() * self.kernel.loader.stage_bytes()
     }
 
     /// The barrier whose round ends when a stage's copies have landed.
     fn full(&self, stage: Val<'k>) -> Barrier<'k> {
-        let first = self.kernel.stages * self.kernel.stage_bytes() + self.kernel.store_bytes();
-        Barrier(stage.kernel(), self.start + stage * 16 + first)
+        Barrier(self.shared + stage * 16 + (self.kernel.stores_offset() + self.kernel.store_bytes()))
     }
 
     /// The barrier whose round ends when every warp that needs a stage has read it.
     fn empty(&self, stage: Val<'k>) -> Barrier<'k> {
-        Barrier(stage.kernel(), self.full(stage).1 + 8)
+        Barrier(self.full(stage).0 + 8)
     }
 
     fn step(&self) {

@@ -1,24 +1,24 @@
 //! Implicit matrix products on Hopper, with the tensor memory accelerator and `wgmma`.
 
+mod band;
 mod cost;
 mod instructions;
 mod kernel;
 mod loader;
+mod space;
 
 use crate::gemm::{Arranged, Arrangement, Form, Tiling};
-use crate::roofline::MULTIPROCESSORS;
 use crate::{Machine, Plan, Slot, Solver};
 use anyhow::{Result, ensure};
 use convoy_bundle::Target;
 use convoy_semantics::ElementType::{BF16, F16, F32, I8};
 use convoy_semantics::{Convolution, Direction};
-use itertools::{Itertools, iproduct};
 use kernel::HopperKernel;
 use loader::{Loader, box_width};
 use serde::{Deserialize, Serialize};
 
 /// A schedule. `docs/kernels.md` describes the settings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hopper {
     rows: usize,
@@ -36,6 +36,9 @@ pub struct Hopper {
     stages: Option<usize>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     fold: bool,
+    /// Each block keeps its columns of the filter in shared memory, and loads the image in bands.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    resident: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pack: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -55,8 +58,8 @@ impl Hopper {
             "either team or turns may be 2 or 3, and the other must be 1"
         );
         ensure!(
-            (1..=256).contains(&rows) && rows.is_multiple_of(64 * team),
-            "rows is {rows}, but must be a multiple of {} up to 256",
+            (1..=512).contains(&rows) && rows.is_multiple_of(64 * team),
+            "rows is {rows}, but must be a multiple of {} up to 512",
             64 * team
         );
         let multiple = if bytes == 1 || problem.direction == Direction::BackwardFilter { 16 } else { 8 };
@@ -79,18 +82,19 @@ impl Hopper {
             arrangement.span_multiple = box_width(columns);
             arranged = Arranged::new(problem, arrangement)?;
         }
-        let product = arranged.product.clone();
+        let mut product = arranged.product.clone();
+        let bands = if self.resident { band::bands(&mut product)? } else { Vec::new() };
         // Of the depths that waste least, the greatest.
         let padded =
             |depth: &usize| (product.depth() * bytes).next_multiple_of(*depth) * (depth + 64) / depth;
         let depth = self.depth.or([128, 64, 32].into_iter().min_by_key(padded)).unwrap_or(128);
         ensure!([32, 64, 128].contains(&depth), "depth is {depth}, but must be 32, 64 or 128");
 
-        let tiling = Tiling { product, rows, columns, depth: depth / bytes };
-        let mut kernel = HopperKernel { tiling, warpgroups: team * turns, alternate: turns > 1, stages: 0 };
-        kernel.tiling.validate()?;
+        let loader = Loader { tiling: Tiling { product, rows, columns, depth: depth / bytes }, bands };
+        let mut kernel = HopperKernel { loader, warpgroups: team * turns, alternate: turns > 1, stages: 0 };
+        kernel.loader.tiling.validate()?;
         kernel.store().validate()?;
-        Loader(&kernel.tiling).validate()?;
+        kernel.loader.validate()?;
         let room = kernel.room_for_stages().min(MOST_STAGES);
         kernel.stages = self.stages.unwrap_or(room.max(2));
         ensure!(
@@ -117,70 +121,7 @@ impl Solver for Hopper {
     }
 
     fn space(problem: &Convolution, _: &Machine) -> Vec<Self> {
-        // Rows, and the warpgroups in a team or in turns.
-        const SHAPES: [(usize, usize, usize); 9] = [
-            (64, 1, 2),
-            (64, 1, 3),
-            (128, 1, 2),
-            (128, 1, 3),
-            (128, 2, 1),
-            (192, 1, 2),
-            (192, 3, 1),
-            (256, 1, 2),
-            (256, 2, 1),
-        ];
-        let unless_one = |count: usize| (count > 1).then_some(count);
-        let mut all = Vec::new();
-        for arrangement in Arranged::space(problem) {
-            let Ok(Arranged { product, .. }) =
-                Arranged::new(problem, Arrangement { span_multiple: 16, ..arrangement })
-            else {
-                continue;
-            };
-            let is_gradient = product.form == Form::Correlate;
-            // A tile's row is whole sectors of the result, since a part of one is slow to write.
-            let multiple = if product.columns() <= 8
-                && product.element != I8
-                && product.result.element.bytes() > 1
-                && !is_gradient
-            {
-                8
-            } else {
-                16.max(32 / product.result.element.bytes())
-            };
-            // The columns are dealt out evenly to as few tiles as each limit allows.
-            let even = |most: usize| {
-                product.columns().div_ceil(product.columns().div_ceil(most)).next_multiple_of(multiple)
-            };
-            let widths = match is_gradient && product.span > 32 {
-                true => vec![64, 128, 192, 256],
-                false => [16, 32, 64, 96, 112, 128, 160, 192, 256].map(even).into_iter().dedup().collect(),
-            };
-            for ((rows, team, turns), &columns) in iproduct!(SHAPES, &widths) {
-                let tiles =
-                    product.rows().div_ceil(rows) * product.columns().div_ceil(columns) * product.groups;
-                let (team, turns, pack) = (unless_one(team), unless_one(turns), unless_one(arrangement.pack));
-                let whole = Self {
-                    rows,
-                    columns,
-                    team,
-                    turns,
-                    depth: None,
-                    stages: None,
-                    fold: arrangement.fold,
-                    pack,
-                    parts: None,
-                };
-                let chunks = (product.depth() * product.element.bytes()).div_ceil(128);
-                // The most parts that one or two waves take, with none of them empty.
-                let parts = |waves: usize| {
-                    unless_one(chunks.div_ceil(chunks.div_ceil((waves * MULTIPROCESSORS / tiles).max(1))))
-                };
-                let splits = [1, 2].into_iter().take(if is_gradient { 2 } else { 1 }).map(parts);
-                all.extend([None].into_iter().chain(splits).map(|parts| Self { parts, ..whole }));
-            }
-        }
-        all.into_iter().unique().collect()
+        space::schedules(problem)
     }
 
     fn validate(&self, problem: &Convolution, _: &Machine) -> Result<()> {

@@ -10,7 +10,9 @@ use std::process::ExitCode;
 /// Runs, times and tunes the bundles that `convoy compile` writes
 #[derive(Parser)]
 #[command(name = "convoy-rt", version)]
-#[command(after_help = "CONVOY_CUDNN names the cuDNN library to use, and CUDA_VISIBLE_DEVICES the GPU.")]
+#[command(
+    after_help = "CONVOY_CUDNN names the cuDNN library to use, CONVOY_PTXAS a ptxas to use in place of the driver\'s, and CUDA_VISIBLE_DEVICES the GPU."
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

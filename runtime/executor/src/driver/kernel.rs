@@ -1,10 +1,11 @@
 //! Loading PTX, and launching its kernels.
 
 use super::{Device, Handle, Stream, check, tensor_map, text};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use convoy_bundle::GpuDispatch;
 use cudarc::driver::sys::{self, CUdeviceptr, CUfunction_attribute::*, CUjit_option::*};
-use std::ffi::{CString, c_void};
+use std::ffi::{CString, OsStr, c_void};
+use std::process::Command;
 use std::ptr::{from_mut, null_mut};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -21,12 +22,17 @@ impl Module {
     /// Compiles and loads PTX. An error carries the assembler's log.
     pub fn load(device: &'static Device, ptx: &[u8]) -> Result<Self> {
         device.bind()?;
-        let image = [ptx, &[0]].concat();
+        let image = match std::env::var_os("CONVOY_PTXAS").filter(|path| !path.is_empty()) {
+            Some(ptxas) => {
+                assemble(&ptxas, device, ptx).context("cannot use the assembler that CONVOY_PTXAS names")?
+            }
+            None => [ptx, &[0]].concat(),
+        };
         let (mut handle, mut log) = (null_mut(), [0u8; 4096]);
         let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         // A number is passed in the place of a pointer.
         let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
-        // SAFETY: the image ends in a zero, and each option has its value.
+        // SAFETY: the image is machine code or ends in a zero, and each option has its value.
         let status = unsafe {
             sys::cuModuleLoadDataEx(
                 &mut handle,
@@ -41,6 +47,18 @@ impl Module {
         })?;
         Ok(Self { device, handle: Handle(handle), attributes: Mutex::default() })
     }
+}
+
+/// Machine code for this GPU. The driver compiles one module at a time, but any number of these can run at once.
+fn assemble(ptxas: &OsStr, device: &Device, ptx: &[u8]) -> Result<Vec<u8>> {
+    let folder = tempfile::tempdir()?;
+    let (source, code) = (folder.path().join("kernel.ptx"), folder.path().join("kernel.cubin"));
+    std::fs::write(&source, ptx)?;
+    let (major, minor) = device.capability;
+    let architecture = format!("-arch=sm_{major}{minor}{}", if major == 9 { "a" } else { "" });
+    let done = Command::new(ptxas).arg(architecture).arg(source).arg("-o").arg(&code).output()?;
+    ensure!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr).trim().replace('\n', "; "));
+    Ok(std::fs::read(code)?)
 }
 
 impl Drop for Module {
@@ -99,7 +117,9 @@ impl Kernel {
     ) -> Result<()> {
         let GpuDispatch { blocks, blocks_per_multiprocessor, threads, shared_bytes, .. } = self.dispatch;
         let resident = blocks_per_multiprocessor.unwrap_or(usize::MAX);
-        let blocks = blocks.min(resident.saturating_mul(self.module.device.multiprocessors));
+        let multiple = self.dispatch.block_multiple.unwrap_or(1).max(1);
+        let blocks = blocks
+            .min((resident.saturating_mul(self.module.device.multiprocessors) / multiple).max(1) * multiple);
         if blocks == 0 {
             return Ok(());
         }
