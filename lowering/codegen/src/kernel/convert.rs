@@ -26,9 +26,7 @@ impl Val<'_> {
             (F64, F16 | BF16) => self.narrowed_to_odd().to(to),
             (I32 | I64, F16 | BF16) => self.to(F64).to(to),
             (_, F16 | BF16) => self.to(F32).to(to),
-            (I8, F32) if self.kernel().machine().is_gpu() && self.lanes().is_multiple_of(4) => {
-                self.bytes_to_floats()
-            }
+            (I8, F32) => self.bytes_to_floats(0.0),
             (_, F32 | F64) => self.unary("arith.sitofp", to),
             (F32 | F64, _) => panic!("a conversion to an integer names its rounding"),
             _ => self.unary(if to.bits() > from.bits() { "arith.extsi" } else { "arith.trunci" }, to),
@@ -45,15 +43,19 @@ impl Val<'_> {
         }
     }
 
-    /// A GPU converts bytes at an eighth of its full rate. So each, plus 128, becomes the last byte of the float 2^23.
-    fn bytes_to_floats(self) -> Self {
+    /// `i8` lanes as f32, less a small whole number.
+    pub(super) fn bytes_to_floats(self, zero_point: f64) -> Self {
         let k = self.kernel();
+        if !(k.machine().is_gpu() && self.lanes().is_multiple_of(4)) {
+            return self.unary("arith.sitofp", F32) - zero_point;
+        }
+        // A GPU converts bytes at an eighth of its full rate. So each, plus 128, becomes the last byte of 2^23.
         let pick = |word, byte: usize| {
             k.call("llvm.nvvm.prmt", &[word, k.i32(0x4b00_0000), k.i32(0x7440 + byte)], I32)
         };
         let words = (self.bitcast(I32) ^ 0x8080_8080_i64).each_lane();
-        k.vector(&words.flat_map(|word| (0..4).map(move |byte| pick(word, byte))).collect_vec()).bitcast(F32)
-            - f64::from((1 << 23) + 128)
+        let floats = k.vector(&words.flat_map(|word| (0..4).map(move |byte| pick(word, byte))).collect_vec());
+        floats.bitcast(F32) - (f64::from((1 << 23) + 128) + zero_point)
     }
 
     /// An f64 as an f32 whose last bit is set if any bit was lost, so that rounding it again rounds as if once.

@@ -1,6 +1,6 @@
 //! Formulas as code, on scalars or on vectors.
 
-use super::{Kernel, Ty, Val, math};
+use super::{Kernel, Ty, Val, math, quantize};
 use convoy_semantics::ElementType::{self, I1};
 use convoy_semantics::{Binary, Conversion, Formula, Predicate, Scalar, ScalarOp, Unary, permute};
 
@@ -38,6 +38,10 @@ impl<'k> Kernel<'k> {
         let mut values: Vec<_> =
             arguments.iter().map(|value| value.to(working(value.element())).splat(lanes)).collect();
         for step in &formula.steps {
+            if let Some(value) = quantize::shortcut(formula, step, &values) {
+                values.push(value);
+                continue;
+            }
             let value = match (step.op, &permute(&values, &step.operands)[..]) {
                 (ScalarOp::Constant(element, value), _) => {
                     self.constant(Ty::new(working(element), lanes), value)

@@ -10,6 +10,7 @@ mod formula;
 mod gpu;
 mod math;
 mod memory;
+mod quantize;
 mod strided;
 mod value;
 

@@ -58,3 +58,39 @@ pub fn conversions(random: &mut Random) -> Vec<Case> {
         })
         .collect()
 }
+
+/// Quantizing and dequantizing again, on the edges and on each side of every tie.
+pub fn quantization(random: &mut Random) -> Vec<Case> {
+    use ElementType::{F32, I8};
+    let scales = [1.0, 0.5, 1.0 - 2f64.powi(-24), 1e-30, 1e30, -0.3].into_iter();
+    let scales = scales.chain((0..10).map(|_| random.between(1..=1 << 24) as f64 * 1e-8)).collect_vec();
+    let case = |scale: f64| {
+        let (scale, zero_point) = (F32.fit(scale.into()), random.pick(&[-128.0, 0.0, 3.0, 60.0, 0.5]));
+        let mut formula = Formula::new([F32]);
+        let [by, offset] = [scale, zero_point.into()]
+            .map(|value| formula.push(ScalarOp::Constant(F32, value), &[]).unwrap());
+        let steps = [
+            (ScalarOp::Binary(Binary::Div), Some(by)),
+            (ScalarOp::Round(Rounding::Even), None),
+            (ScalarOp::Binary(Binary::Add), Some(offset)),
+            (ScalarOp::Convert(Conversion::rounding(I8, Rounding::Even)), None),
+            (ScalarOp::Convert(Conversion::to(F32)), None),
+            (ScalarOp::Binary(Binary::Sub), Some(offset)),
+        ];
+        steps.into_iter().fold(0, |value, (op, other)| {
+            formula.push(op, &[value].into_iter().chain(other).collect_vec()).unwrap()
+        });
+        let near_ties = iproduct!(-260..260, -3..=3).map(|(whole, spacings)| {
+            let tie = (f64::from(whole) + 0.5) * scale.as_f64();
+            Scalar::Float(tie + f64::from(spacings) * F32.spacing(tie))
+        });
+        let points = near_ties.chain(edges(F32)).collect_vec();
+        let ty = TensorType::new(F32, [points.len().next_multiple_of(16)]);
+        let map = Map { operands: vec![MapOperand::whole(ty.clone())], formula };
+        Case::new(
+            Op::Map { shape: ty.shape.clone(), map },
+            vec![Tensor::from_fn(ty, |index| points[index % points.len()])],
+        )
+    };
+    scales.into_iter().map(case).collect()
+}

@@ -43,7 +43,7 @@ macro_rules! sweeps {
 sweeps! {
     ops::maps, ops::movements, ops::pads, ops::pools, ops::reductions, ops::softmaxes, ops::resizes,
     ops::products, ops::convolutions, ops::plain_solver, ops::long_sums, ops::network_layers,
-    scalars::arithmetic, scalars::conversions, math::functions,
+    scalars::arithmetic, scalars::conversions, scalars::quantization, math::functions,
 }
 
 /// The cases of a sweep, for the seed in `CONVOY_SEED` if there is one.
