@@ -20,6 +20,7 @@ config.test_source_root = str(root / "lit-tests")
 config.test_exec_root = str(binaries / "lit")
 config.environment["PATH"] = os.pathsep.join([str(binaries), str(llvm / "bin"), os.environ["PATH"]])
 config.substitutions.append(("%root", str(root)))
+config.substitutions.append(("%llvm", str(llvm)))
 config.available_features.add(platform.machine())
 if shutil.which("ptxas"):
     config.available_features.add("ptxas")

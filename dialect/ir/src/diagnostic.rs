@@ -1,6 +1,6 @@
 //! Errors and remarks that point into a user's program.
 
-use crate::Location;
+use crate::{Context, Location};
 use std::fmt;
 
 /// A place in a source file. Lines and columns count from 1, and line 0 stands for the whole file.
@@ -70,6 +70,16 @@ impl<'c> Failure<'c> {
     /// An error at a location.
     pub fn new(location: Location<'c>, message: impl fmt::Display) -> Self {
         Self { location, message: format!("{message:#}") }
+    }
+
+    /// An error that keeps its place, if it is a [`Diagnostic`].
+    pub(crate) fn from_error(context: Context<'c>, error: anyhow::Error) -> Self {
+        match error.downcast_ref() {
+            Some(Diagnostic { point: Some(point), message, .. }) => {
+                Self::new(context.file_location(&point.file, point.line, point.column), message)
+            }
+            _ => Self::new(context.unknown_location(), error),
+        }
     }
 }
 

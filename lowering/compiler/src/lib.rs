@@ -9,6 +9,7 @@ mod pipelines;
 pub use bundle::{kernel_text, write_bundle};
 pub use convoy_codegen::{Machine, llvm::Form};
 pub use options::{Candidates, Options, Route};
+pub use pipelines::before_choices;
 
 use anyhow::Result;
 use convoy_bundle::Bundle;
@@ -37,11 +38,16 @@ pub fn register_passes() {
     ONCE.call_once(|| declarations().into_iter().for_each(Declaration::register));
 }
 
+/// A module of `exec` ops is past the usual passes, but a user's may be meant for it.
+fn has_tensor_passes(module: &Module, options: &Options) -> Result<bool> {
+    Ok(options.pipeline.is_some() || Header::of(module.operation())?.is_none())
+}
+
 /// Lowers a module from any stage to planned `exec` ops.
 pub fn lower(module: &mut Module, options: &Options) -> Result<()> {
     register_passes();
     options.validate()?;
-    if Header::of(module.operation())?.is_none() {
+    if has_tensor_passes(module, options)? {
         module.run(&pipelines::to_choices(options).join(","))?;
     }
     module.run(&pipelines::to_exec(&options.machine).join(",")).map(drop)
@@ -60,7 +66,7 @@ pub fn compile_with(
     wanted: HashSet<(String, String)>,
 ) -> Result<Bundle> {
     register_passes();
-    if Header::of(module.operation())?.is_none() {
+    if has_tensor_passes(module, options)? {
         module.run(&pipelines::before_choices(options).join(","))?;
         let pass = choices::OpenChoices { options: *options, wanted };
         module.rewrite_quietly(|ir| anyhow::Ok(pass.run(ir)?))?;

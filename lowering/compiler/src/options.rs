@@ -61,12 +61,21 @@ pub struct Options {
     /// Leave calls of cuDNN only even padding
     #[arg(long)]
     pub symmetric_padding: bool,
+    /// The passes to run on tensors in place of the usual ones, for which the word `default` stands.
+    #[arg(skip)]
+    pub pipeline: Option<&'static str>,
 }
 
 impl Options {
     /// The defaults for a route and a processor.
     pub fn new(backend: Route, target: Target) -> Self {
-        Self { backend, machine: Machine::new(target), candidates: None, symmetric_padding: false }
+        Self {
+            backend,
+            machine: Machine::new(target),
+            candidates: None,
+            symmetric_padding: false,
+            pipeline: None,
+        }
     }
 
     /// Refuses a route that does not lead to the target.
@@ -89,7 +98,7 @@ impl Options {
 /// As the options of a pass.
 impl fmt::Display for Options {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { backend, machine, candidates, symmetric_padding } = self;
+        let Self { backend, machine, candidates, symmetric_padding, .. } = self;
         write!(f, "backend={backend} {} symmetric-padding={symmetric_padding}", machine.options())?;
         candidates.map_or(Ok(()), |count| write!(f, " candidates={count}"))
     }

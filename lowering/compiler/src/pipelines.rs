@@ -6,11 +6,26 @@ use convoy_codegen::Machine;
 use convoy_ir::Pipeline;
 use convoy_passes::OPTIMIZE;
 
-/// The passes that settle each convolution's layout, channels and epilogue.
-pub(crate) fn before_choices(options: &Options) -> Vec<String> {
-    let padding =
-        (options.backend == Route::Cudnn).then(|| "conv-pad-channels,conv-fold-constants".to_owned());
-    [OPTIMIZE.to_owned()].into_iter().chain(padding).collect()
+/// The passes that settle each convolution's layout, channels and epilogue, one by one: the user's, or the usual.
+pub fn before_choices(options: &Options) -> Vec<String> {
+    let padding = if options.backend == Route::Cudnn { "conv-pad-channels,conv-fold-constants" } else { "" };
+    let expand = |pass| match pass {
+        "default" => [split(OPTIMIZE), split(padding)].concat(),
+        _ => vec![pass],
+    };
+    split(options.pipeline.unwrap_or("default")).into_iter().flat_map(expand).map(str::to_owned).collect()
+}
+
+/// The passes at the top level of a pipeline. What is malformed is left for MLIR to report.
+fn split(pipeline: &str) -> Vec<&str> {
+    let pipeline = pipeline.trim();
+    let inner = pipeline.strip_prefix("builtin.module(").and_then(|rest| rest.strip_suffix(')'));
+    let mut depth = 0isize;
+    let ends_pass = |letter| {
+        depth += isize::from("({".contains(letter)) - isize::from(")}".contains(letter));
+        letter == ',' && depth == 0
+    };
+    inner.unwrap_or(pipeline).split(ends_pass).map(str::trim).filter(|pass| !pass.is_empty()).collect()
 }
 
 /// The passes from imported IR to choices, which the interpreter can still run.

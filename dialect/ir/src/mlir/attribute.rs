@@ -111,6 +111,16 @@ impl<'c> Attribute<'c> {
         self.0.to_raw()
     }
 
+    /// Its type, which is `none` unless it is a value.
+    pub fn ty(self) -> Type<'c> {
+        Type::from_raw(unsafe { mlirAttributeGetType(self.raw()) })
+    }
+
+    /// The type that it holds, if it is a type attribute.
+    pub fn as_type(self) -> Option<Type<'c>> {
+        self.0.is_type().then(|| Type::from_raw(unsafe { mlirTypeAttrGetValue(self.raw()) }))
+    }
+
     /// The number that it is, if it is one of an element type or `index`.
     pub fn scalar(self) -> Option<Scalar> {
         let ty = || Type::from_raw(unsafe { mlirAttributeGetType(self.raw()) });

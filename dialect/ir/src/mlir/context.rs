@@ -1,6 +1,6 @@
 //! Contexts, and the diagnostics that they receive.
 
-use super::{Location, printed, registry};
+use super::{Location, printed, registry, string_ref};
 use crate::Diagnostic;
 use melior::{dialect::DialectRegistry, utility};
 use mlir_sys::*;
@@ -66,6 +66,15 @@ impl Reported {
 impl Context<'_> {
     pub(super) fn from_raw(raw: MlirContext) -> Self {
         Self { raw, owner: PhantomData }
+    }
+
+    /// Whether a dialect has an op of this full name.
+    pub fn knows_operation(self, name: &str) -> bool {
+        let dialect = name.split('.').next().unwrap_or_default();
+        unsafe {
+            mlirContextGetOrLoadDialect(self.raw, string_ref(dialect));
+            mlirContextIsRegisteredOperation(self.raw, string_ref(name))
+        }
     }
 
     /// Does some work, and keeps its diagnostics from being printed.

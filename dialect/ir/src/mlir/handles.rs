@@ -1,6 +1,7 @@
 //! Ops, blocks and values.
 
 use super::{Attribute, Context, Location, Type, bytes_of, printed, string_ref};
+use crate::Failure;
 use anyhow::{Context as _, Result};
 use mlir_sys::*;
 use serde::{Serialize, de::DeserializeOwned};
@@ -171,6 +172,12 @@ impl<'c> Operation<'c> {
     /// The op whose region it is in.
     pub fn parent(self) -> Option<Self> {
         Self::from_nullable(unsafe { mlirOperationGetParentOperation(self.raw) })
+    }
+
+    /// Runs its verifier, and returns the complaint.
+    pub fn verify(self) -> Result<(), String> {
+        let (valid, reported) = self.context().collecting(|| unsafe { mlirOperationVerify(self.raw) });
+        if valid { Ok(()) } else { Err(Failure::from_error(self.context(), reported.into_error()).message) }
     }
 
     /// Its bytecode, which [`super::Module::parse`] reads in any context if it is a module.

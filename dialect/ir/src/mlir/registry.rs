@@ -49,6 +49,7 @@ pub(super) fn dialects() -> Vec<MlirDialectHandle> {
         mlirGetDialectHandle__vector__,
         mlirGetDialectHandle__llvm__,
         mlirGetDialectHandle__nvvm__,
+        mlirGetDialectHandle__pdl__,
     ];
     ours.into_iter().chain(upstream.map(|handle| unsafe { handle() })).collect()
 }

@@ -1,8 +1,9 @@
 //! Changing IR in place.
 
-use super::{Context, Operation, Value};
+use super::{Block, Context, Module, Operation, Value};
+use crate::Failure;
 use mlir_sys::*;
-use std::cell::RefCell;
+use std::{cell::RefCell, mem::ManuallyDrop};
 
 /// The right to erase ops in a module. An erased op's handle stays safe to use: it is in no block and has no
 /// operands.
@@ -33,6 +34,17 @@ impl<'c> Rewriter<'c> {
     /// The module's context.
     pub fn context(&self) -> Context<'c> {
         self.module.context()
+    }
+
+    /// Reads and verifies another file, such as one of patterns. Its ops live as long as the rewriter.
+    pub fn parse(&self, source: impl AsRef<[u8]>, name: &str) -> Result<Block<'c>, Failure<'c>> {
+        let context = self.context();
+        let module =
+            Module::parse(context, source, name).map_err(|error| Failure::from_error(context, error))?;
+        // It is freed with the erased ops.
+        let op = Operation::from_raw(ManuallyDrop::new(module).operation().raw);
+        self.erased.borrow_mut().push(op);
+        Ok(op.blocks()[0])
     }
 
     /// Erases an op whose results are unused.

@@ -37,6 +37,9 @@ pub struct Compiling {
     /// How many generated kernels each convolution gets to choose from [default: 3 for a GPU, 1 for the CPU]
     #[arg(long, value_name = "N|all")]
     candidates: Option<Candidates>,
+    /// The passes to run on tensors, as in conv-opt's --pass-pipeline; the word 'default' stands for the usual ones
+    #[arg(long, value_name = "PASSES")]
+    pipeline: Option<String>,
     /// Leave calls of cuDNN only even padding
     #[arg(long)]
     symmetric_padding: bool,
@@ -82,7 +85,8 @@ impl Compiling {
             ..
         } = *self;
         let machine = Machine { target, allow_tf32, allow_nondeterministic, no_dependent_launch };
-        let options = Options { backend, machine, candidates, symmetric_padding };
+        let pipeline = self.pipeline.clone().map(|text| &*text.leak());
+        let options = Options { backend, machine, candidates, symmetric_padding, pipeline };
         options.validate().map_or_else(|error| wrong_usage(error), |()| options)
     }
 
