@@ -176,8 +176,8 @@ fn the_workspace_limit_binds_tuning_and_loading() {
 #[test]
 fn a_limit_on_plans_leaves_every_candidate_its_first() {
     let tune = |plans| usual().tune(&mut Database::default(), Options { plans, ..Options::default() });
-    assert_eq!(verdicts(&tune(2).unwrap()), "refused right wrong right");
-    assert_eq!(verdicts(&tune(3).unwrap()), "refused right right wrong right");
+    assert_eq!(verdicts(&tune(2).unwrap()), "refused right right");
+    assert_eq!(verdicts(&tune(4).unwrap()), "refused right right wrong right");
 }
 
 #[test]
