@@ -3,7 +3,7 @@
 # make test              lints, unit and snapshot tests, lit tests; needs no GPU
 # make test-gpu          the tests that need a GPU; PARTS='sm_80-*' selects some
 # make pack-gpu-tests    the same as a folder, PACK, for a GPU machine without Rust or LLVM
-# make docs              rewrite the generated pages
+# make docs              rewrite the generated pages and the snapshots of help text
 #
 # Each installs what it lacks. LLVM_PREFIX names an LLVM and MLIR 22 to use as it is.
 
@@ -65,7 +65,7 @@ pack-gpu-tests: toolchain
 	$(PACKER) "$(PACK)"
 
 docs: toolchain
-	CONVOY_WRITE_DOCS=1 cargo test $(CARGO_FLAGS) --test commands reference
+	CONVOY_WRITE_DOCS=1 INSTA_UPDATE=always cargo test $(CARGO_FLAGS) --test commands --test rt -- reference:: help
 
 toolchain:
 	@scripts/install-toolchain.sh
