@@ -13,6 +13,7 @@ mod ops;
 mod pass;
 mod program;
 pub mod reference;
+mod stage;
 mod verify;
 
 pub use builder::Builder;
@@ -23,3 +24,4 @@ pub use mlir::{
 pub use ops::{Choice, Schedule};
 pub use pass::{Declaration, Pass, Pipeline};
 pub use program::Function;
+pub use stage::{Fidelity, Stage};

@@ -3,13 +3,18 @@
 //! Each is a struct of its options that derives [`clap::Parser`]. That one declaration gives its flag in
 //! `conv-opt`, its `--help` text, its typed options and its entry in `docs/passes.md`.
 
-use crate::{Failure, Function, Operation, Rewriter, Value};
+use crate::{Failure, Fidelity, Function, Operation, Rewriter, Value};
 use clap::{ArgAction, ArgMatches, Command};
 
 /// A rewrite of a whole module.
 pub trait Pass: clap::Parser {
     /// Rewrites the module. An optimization that cannot apply does nothing, and a lowering fails with the reason.
     fn run<'c>(&self, ir: &Rewriter<'c>) -> Result<(), Failure<'c>>;
+
+    /// What it promises about the program's values, with these options.
+    fn fidelity(&self) -> Fidelity {
+        Fidelity::Exact
+    }
 }
 
 /// A name for a list of passes.
@@ -28,6 +33,7 @@ pub(crate) enum Action {
 pub struct Declaration {
     pub(crate) command: Command,
     pub(crate) action: Action,
+    pub(crate) fidelity: fn(&ArgMatches) -> Fidelity,
 }
 
 pub(crate) struct PassOption {
@@ -44,7 +50,11 @@ fn options_of<T: clap::Parser>(matches: &ArgMatches) -> T {
 impl Declaration {
     /// Declares a pass.
     pub fn pass<P: Pass>() -> Self {
-        Self { command: P::command(), action: Action::Pass(|matches, ir| options_of::<P>(matches).run(ir)) }
+        Self {
+            command: P::command(),
+            action: Action::Pass(|matches, ir| options_of::<P>(matches).run(ir)),
+            fidelity: |matches| options_of::<P>(matches).fidelity(),
+        }
     }
 
     /// Declares a pipeline.
@@ -52,6 +62,7 @@ impl Declaration {
         Self {
             command: P::command(),
             action: Action::Pipeline(|matches| options_of::<P>(matches).passes().join(",")),
+            fidelity: |_| Fidelity::Exact,
         }
     }
 

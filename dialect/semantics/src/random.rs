@@ -8,6 +8,20 @@ use rand::{Rng, RngCore, SeedableRng, seq::SliceRandom};
 use rand_xoshiro::SplitMix64;
 use std::ops::RangeInclusive;
 
+/// A kind of test data, each of which brings out other faults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Values {
+    /// Those of [`Random::tensor`].
+    Uniform,
+    /// A few small multiples of a half and both zeros, so that elements are often equal and roundings often tie.
+    Tied,
+    /// Floats of all sizes up to 1024, and integers of all sizes, often at the ends of a narrow type's range.
+    Saturating,
+    /// Uniform, but for a few floats that are NaN, infinite or huge.
+    NonFinite,
+}
+
 /// A seeded source of test data.
 pub struct Random(SplitMix64);
 
@@ -48,6 +62,34 @@ impl Random {
                 Scalar::Float(bits as f64 / -(i64::MIN as f64))
             } else {
                 Scalar::Int(bits >> 53)
+            }
+        })
+    }
+
+    /// A tensor with values of this kind.
+    pub fn tensor_of(&mut self, ty: &TensorType, values: Values) -> Tensor {
+        const EDGES: [f64; 8] = [127.0, -128.0, 127.5, -128.5, 128.0, 255.5, 6.0, -129.0];
+        const RARE: [f64; 5] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 3e9, -3e9];
+        let (uniform, element, count) = (self.tensor(ty), ty.element, ty.count());
+        // More would leave no finite result after a few layers.
+        let rare = RARE.into_iter().take(count.div_ceil(4)).map(|value| (self.between(0..=count - 1), value));
+        let (rare, seed): (Vec<_>, _) = (rare.collect(), self.0.next_u64());
+        Tensor::from_fn(ty.clone(), |index| {
+            let (mut own, uniform) = (Self::new(seed.wrapping_add(index as u64)), uniform.get(index));
+            match (values, element.is_float()) {
+                _ if element == ElementType::I1 => uniform,
+                (Values::Uniform, _) | (Values::NonFinite, false) => uniform,
+                (Values::Tied, true) => own.pick(&[0.0, -0.0, 0.5, -0.5, 1.0, -1.0, 1.5, -2.5]).into(),
+                (Values::Tied, false) => Scalar::Int(own.between(0..=6) as i64 - 3),
+                (Values::Saturating, _) if own.one_in(4) => own.pick(&EDGES).into(),
+                (Values::Saturating, true) => {
+                    libm::scalbn(uniform.as_f64(), own.between(0..=10) as i32).into()
+                }
+                (Values::Saturating, false) if own.one_in(4) => own.pick(&<[_; 2]>::from(element.range())),
+                (Values::Saturating, false) => Scalar::Int(own.0.next_u64() as i64 >> own.between(0..=63)),
+                (Values::NonFinite, true) => {
+                    rare.iter().find(|rare| rare.0 == index).map_or(uniform, |rare| rare.1.into())
+                }
             }
         })
     }

@@ -74,3 +74,12 @@ pub fn compile_with(
     module.run(&pipelines::to_exec(&options.machine).join(","))?;
     write_bundle(module)
 }
+
+/// The passes that [`lower`] runs on a program of tensors: all of them, or only those ahead of the choices.
+pub fn pipeline(options: &Options, to_the_end: bool) -> String {
+    register_passes();
+    if !to_the_end {
+        return pipelines::before_choices(options).join(",");
+    }
+    [pipelines::to_choices(options), pipelines::to_exec(&options.machine)].concat().join(",")
+}

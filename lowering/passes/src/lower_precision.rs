@@ -2,7 +2,7 @@
 
 use crate::missed::Missed;
 use crate::rewrite::{Built, erase_dead, rebuild};
-use convoy_ir::{At, Builder, Failure, Location, Operation, Pass, Rewriter, Value};
+use convoy_ir::{At, Builder, Failure, Fidelity, Location, Operation, Pass, Rewriter, Value};
 use convoy_semantics::ElementType::{self, F32};
 use convoy_semantics::{
     Binary, Conversion, Convolution, Formula, Map, Op, Pad, Pool, PoolKind, ReduceKind, Scalar, ScalarOp,
@@ -36,6 +36,10 @@ enum Precision {
 }
 
 impl Pass for LowerPrecision {
+    fn fidelity(&self) -> Fidelity {
+        Fidelity::Lossy
+    }
+
     fn run<'c>(&self, ir: &Rewriter<'c>) -> Result<(), Failure<'c>> {
         let narrow = match self.precision {
             Precision::F16 => ElementType::F16,

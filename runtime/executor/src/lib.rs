@@ -20,7 +20,7 @@ pub mod tuning;
 pub use bench::Timing;
 pub use driver::gpu_target;
 pub use profile::{StepTime, StepWork};
-pub use program::{Executor, LoadOptions, Program, random_inputs};
+pub use program::{Executor, LoadOptions, Program, random_inputs, require_room};
 pub use select::{Pin, Reason, Taken};
 
 use anyhow::Result;

@@ -204,11 +204,14 @@ impl Executor {
 
 /// The seeded values that stand in for inputs that the user does not give.
 pub fn random_inputs(ports: &[Port]) -> Result<Vec<Tensor>> {
-    let types = types(ports);
-    // Making a tensor that cannot fit would abort.
-    let bytes = types.iter().map(TensorType::bytes).fold(0, usize::saturating_add);
-    Processor::Host.allocate(bytes).context("the inputs do not fit in memory")?;
-    Ok(Random::new(0).tensors(&types))
+    require_room(ports)?;
+    Ok(Random::new(0).tensors(&types(ports)))
+}
+
+/// Refuses inputs that cannot fit in memory, since making them would abort.
+pub fn require_room(ports: &[Port]) -> Result<()> {
+    let bytes = ports.iter().map(|port| port.ty.bytes()).fold(0, usize::saturating_add);
+    Processor::Host.allocate(bytes).context("the inputs do not fit in memory").map(drop)
 }
 
 fn types(ports: &[Port]) -> Vec<TensorType> {

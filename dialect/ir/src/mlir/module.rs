@@ -60,28 +60,7 @@ impl<'c> Module<'c> {
     /// Runs registered passes, given as in `--pass-pipeline` with or without the `builtin.module(…)` around
     /// them, and returns their remarks.
     pub fn run(&mut self, pipeline: &str) -> Result<Vec<Diagnostic>> {
-        super::registry::register_upstream_passes();
-        let pipeline = pipeline.trim();
-        let pipeline = pipeline
-            .strip_prefix("builtin.module(")
-            .and_then(|rest| rest.strip_suffix(')'))
-            .unwrap_or(pipeline);
-        let manager = unsafe {
-            melior::pass::PassManager::from_raw(mlirPassManagerCreateOnOperation(
-                self.context.raw,
-                string_ref("builtin.module"),
-            ))
-        };
-        let mut parsed = false;
-        let complaint = printed(|callback, data| {
-            let passes = manager.as_operation_pass_manager().to_raw();
-            parsed = unsafe { mlirOpPassManagerAddPipeline(passes, string_ref(pipeline), callback, data) }
-                .value
-                != 0;
-        });
-        if !parsed {
-            bail!("in the pass pipeline: {}", String::from_utf8_lossy(&complaint).trim());
-        }
+        let manager = self.context.pass_manager(pipeline)?;
         let (outcome, reported) =
             self.context.collecting(|| unsafe { mlirPassManagerRunOnOp(manager.to_raw(), self.raw) });
         if outcome.value != 0 { Ok(reported.remarks) } else { Err(reported.into_error()) }
@@ -95,6 +74,39 @@ impl<'c> Module<'c> {
         let (raw, reported) =
             self.context.collecting(|| unsafe { mlirTranslateModuleToLLVMIR(self.raw, llvm.cast()) });
         if raw.is_null() { Err(reported.into_error()) } else { Ok(raw.cast()) }
+    }
+}
+
+impl<'c> Context<'c> {
+    fn pass_manager(self, pipeline: &str) -> Result<melior::pass::PassManager<'c>> {
+        super::registry::register_upstream_passes();
+        let pipeline = pipeline.trim();
+        let pipeline = pipeline
+            .strip_prefix("builtin.module(")
+            .and_then(|rest| rest.strip_suffix(')'))
+            .unwrap_or(pipeline);
+        let manager = unsafe {
+            melior::pass::PassManager::from_raw(mlirPassManagerCreateOnOperation(
+                self.raw,
+                string_ref("builtin.module"),
+            ))
+        };
+        let mut parsed = false;
+        let complaint = printed(|callback, data| {
+            let passes = manager.as_operation_pass_manager().to_raw();
+            parsed = unsafe { mlirOpPassManagerAddPipeline(passes, string_ref(pipeline), callback, data) }
+                .value
+                != 0;
+        });
+        if !parsed {
+            bail!("in the pass pipeline: {}", String::from_utf8_lossy(&complaint).trim());
+        }
+        Ok(manager)
+    }
+
+    /// A pipeline as MLIR prints it: inside `builtin.module(…)`, with named pipelines expanded and every option.
+    pub(crate) fn expand(self, pipeline: &str) -> Result<String> {
+        Ok(self.pass_manager(pipeline)?.as_operation_pass_manager().to_string())
     }
 }
 

@@ -74,7 +74,8 @@ pub(crate) fn register(declaration: Declaration) {
         initial: leaked(option.initial),
     });
     let options = options.collect::<Vec<_>>().leak();
-    let declaration = Box::leak(Box::new(declaration));
+    let declaration = &*Box::leak(Box::new(declaration));
+    crate::stage::remember(declaration);
     let raw = Box::leak(Box::new(RawDeclaration {
         name: leaked(declaration.name()),
         description: leaked(declaration.summary()),

@@ -50,6 +50,35 @@ impl Expected {
         self.slack.as_ref().map_or(0.0, |slack| slack.get(index).as_f64())
     }
 
+    /// The number of elements of which nothing is known, so that any value passes.
+    pub fn unbounded(&self) -> usize {
+        self.slack.iter().flat_map(Tensor::values).filter(|slack| slack.as_f64() == f64::INFINITY).count()
+    }
+
+    /// Compares the interpreter's result after an exact pass, which must have the same bits. Its one freedom is
+    /// that a non-finite operand of a convolution may have met a structural zero.
+    ///
+    /// # Panics
+    /// If the types differ.
+    pub fn compare_exactly(&self, actual: &Tensor) -> Report {
+        assert_eq!(actual.ty(), self.value.ty());
+        let mut report = Report { checked: actual.ty().count(), ..Report::default() };
+        for (index, (expected, found)) in self.value.values().zip(actual.values()).enumerate() {
+            if expected == found || (self.spreads && found.as_f64().is_nan()) {
+                continue;
+            }
+            let error = (expected.as_f64() - found.as_f64()).abs();
+            let error = if error.is_nan() { f64::INFINITY } else { error };
+            if report.worst.is_none() || error > report.largest_error {
+                let (at, share) = (actual.ty().coordinates(index), f64::INFINITY);
+                report.worst = Some(Element { at, expected, actual: found, slack: 0.0, share });
+                report.largest_error = error;
+            }
+            report.mismatches += 1;
+        }
+        report
+    }
+
     /// Compares a backend's result. It is an error only for the types to differ.
     pub fn compare(&self, actual: &Tensor) -> Result<Report> {
         let ty = self.value.ty();

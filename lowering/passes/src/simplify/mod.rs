@@ -13,7 +13,7 @@ mod views;
 
 use crate::missed::Missed;
 use crate::rewrite::erase_dead;
-use convoy_ir::{Failure, Operation, Pass, Rewriter, Value};
+use convoy_ir::{Failure, Fidelity, Operation, Pass, Rewriter, Value};
 use convoy_semantics::{Convolution, Op, ScalarOp};
 use std::collections::HashSet;
 
@@ -66,6 +66,10 @@ type Rewritten<'c> = Result<Value<'c>, Refusal<'c>>;
 type ConvolutionRule<'a, 'c> = dyn Fn(Operation<'c>, &Convolution) -> Rewritten<'c> + 'a;
 
 impl Pass for Simplify {
+    fn fidelity(&self) -> Fidelity {
+        if self.exact { Fidelity::Exact } else { Fidelity::Reassociating }
+    }
+
     fn run<'c>(&self, ir: &Rewriter<'c>) -> Result<(), Failure<'c>> {
         calls::inline(ir);
         erase_dead(ir);

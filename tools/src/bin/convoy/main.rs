@@ -1,7 +1,10 @@
 //! Imports, compiles and runs convolution programs.
 
+mod check;
 mod compile;
 mod explain;
+mod fuzz;
+mod lit;
 mod program;
 mod run;
 
@@ -37,6 +40,12 @@ enum Command {
     Run(run::RunArgs),
     /// Says of each convolution what was fused, what was not and why, and how it may run
     Explain(explain::ExplainArgs),
+    /// Runs the interpreter after each pass, and names the first that changes the values
+    Check(check::CheckArgs),
+    /// Compares a backend with the interpreter on random programs
+    Fuzz(fuzz::FuzzArgs),
+    /// Shrinks a program that fails 'check' to a lit test
+    Reduce(check::ReduceArgs),
     /// Checks and times every candidate, and stores the results in the tuning database
     Tune(OnEach<TuneArgs>),
     /// Times each program
@@ -87,6 +96,9 @@ impl Command {
             Self::Compile(arguments) => arguments.run(context),
             Self::Run(arguments) => arguments.run(context),
             Self::Explain(arguments) => arguments.run(context),
+            Self::Check(arguments) => arguments.run(context),
+            Self::Fuzz(arguments) => arguments.run(context),
+            Self::Reduce(arguments) => arguments.run(context),
             Self::Tune(OnEach { paths, compiling, flags }) => {
                 flags.run(&paths, |path| compiling.open(context, path, &[]))
             }

@@ -1,0 +1,260 @@
+//! Following one program through a pipeline.
+
+use crate::Inputs;
+use crate::compare::{Mismatch, Tally, compare_bundle};
+use anyhow::{Result, anyhow};
+use convoy_bundle::Target;
+use convoy_ir::{Context, Diagnostic, Fidelity, Module, Stage, exec::Header, interpreter};
+use convoy_semantics::{Tensor, TensorType, check::Expected};
+use itertools::Itertools;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// The name of the step after the last pass.
+const COMPILED: &str = "the compiled program";
+
+/// What a program is taken through.
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// The passes.
+    pub stages: Vec<Stage>,
+    /// Whether to run the program too, if the passes leave `exec` IR.
+    pub runs: bool,
+}
+
+/// What was found of a step that did no harm.
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    /// It left the IR as it was.
+    Idle,
+    /// Every candidate gives the same bits as before.
+    Same {
+        /// The most candidates that a choice has, or 1.
+        candidates: usize,
+    },
+    /// The values are within the comparator's bounds.
+    Close {
+        /// How many elements were compared.
+        elements: usize,
+        /// For how many of them the comparator knows no bound.
+        unbounded: usize,
+    },
+    /// The values were not compared, for this reason.
+    Skipped(String),
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Idle => write!(f, "changed nothing"),
+            Self::Same { candidates: 1 } => write!(f, "same values"),
+            Self::Same { candidates } => {
+                write!(f, "same values, with up to {candidates} candidates a choice")
+            }
+            Self::Close { elements, unbounded: 0 } => write!(f, "{elements} values within their bounds"),
+            Self::Close { elements, unbounded } => {
+                write!(
+                    f,
+                    "{} values within their bounds, and {unbounded} that have none",
+                    elements - unbounded
+                )
+            }
+            Self::Skipped(reason) => write!(f, "skipped: {reason}"),
+        }
+    }
+}
+
+/// How a step went wrong.
+#[derive(Debug)]
+pub enum Symptom {
+    /// It gave other values.
+    Changed(Mismatch),
+    /// It ended with an error.
+    Failed(anyhow::Error),
+}
+
+/// The first step that went wrong. It prints as one sentence, without the IR.
+#[derive(Debug)]
+pub struct Fault {
+    /// The position of the pass, or the number of passes for the compiled program.
+    pub position: usize,
+    /// The pass with its options.
+    pub culprit: String,
+    /// What it did.
+    pub symptom: Symptom,
+    /// What it said of its work.
+    pub remarks: Vec<Diagnostic>,
+    /// The last IR with the right values.
+    pub before: String,
+    /// The IR that the pass left.
+    pub after: Option<String>,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.symptom {
+            Symptom::Changed(mismatch) => write!(f, "{} changed the values: {mismatch}", self.culprit),
+            Symptom::Failed(error) => write!(f, "{} failed: {error:#}", self.culprit),
+        }
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Symptom {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+impl Check {
+    /// Runs the passes on the module one by one, and gives each verdict to `report`, until a step goes wrong.
+    pub fn run(
+        &self,
+        context: Context,
+        mut module: Module,
+        inputs: &[Inputs],
+        mut report: impl FnMut(&str, Verdict),
+    ) -> Result<Option<Fault>> {
+        let (text, types) = (module.to_string(), signature(&module)?);
+        let mut trusted = Trusted { context, inputs, text, types, values: interpret(&module, inputs, 0)? };
+        for (position, stage) in self.stages.iter().enumerate() {
+            let culprit = stage.to_string();
+            let (outcome, remarks, ran) = match module.run(&stage.text) {
+                Ok(remarks) => (trusted.follow(&module, stage.fidelity), remarks, true),
+                Err(error) => (Err(error.into()), Vec::new(), false),
+            };
+            match outcome {
+                Ok(verdict) => report(&culprit, verdict),
+                Err(symptom) => {
+                    let (before, after) = (trusted.text, ran.then(|| module.to_string()));
+                    return Ok(Some(Fault { position, culprit, symptom, remarks, before, after }));
+                }
+            }
+        }
+        if self.runs {
+            // The reducer must outlive a generator that panics.
+            let outcome = catch_unwind(AssertUnwindSafe(|| trusted.run_compiled(&module)));
+            match outcome.unwrap_or_else(|_| Err(anyhow!("internal error: this is a bug in Convoy").into())) {
+                Ok(verdict) => report(COMPILED, verdict),
+                Err(symptom) => {
+                    let (position, culprit, before) = (self.stages.len(), COMPILED.to_owned(), trusted.text);
+                    let remarks = Vec::new();
+                    return Ok(Some(Fault { position, culprit, symptom, remarks, before, after: None }));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The last IR that the interpreter could run, and its results for each set of inputs.
+struct Trusted<'a> {
+    context: Context<'a>,
+    inputs: &'a [Inputs],
+    text: String,
+    types: [Vec<TensorType>; 2],
+    values: Vec<Vec<Tensor>>,
+}
+
+impl<'a> Trusted<'a> {
+    fn module(&self) -> Result<Module<'a>> {
+        Module::parse(self.context, &self.text, "the IR before")
+    }
+
+    /// Judges the module that a pass has left, and trusts it from now on if it is right.
+    fn follow(&mut self, module: &Module, fidelity: Fidelity) -> Result<Verdict, Symptom> {
+        let operations = module.entry()?.body().operations();
+        let is_known = |op: &&convoy_ir::Operation| {
+            matches!(op.name(), "arith.constant" | "conv.choice" | "func.return") || op.decode().is_ok()
+        };
+        if Header::of(module.operation())?.is_some() {
+            return Ok(Verdict::Skipped("the IR is on buffers".to_owned()));
+        }
+        if let Some(op) = operations.iter().find(|op| !is_known(op)) {
+            return Ok(Verdict::Skipped(format!("the interpreter does not run '{}'", op.name())));
+        }
+        let text = module.to_string();
+        if text == self.text {
+            return Ok(Verdict::Idle);
+        }
+        if signature(module)? != self.types {
+            return Err(anyhow!("it changed the types of the program's arguments or results").into());
+        }
+        let values = interpret(module, self.inputs, 0)?;
+        let choices =
+            operations.iter().filter_map(|op| op.choice()).map(|choice| choice.candidates).collect_vec();
+        let candidates = choices.iter().map(Vec::len).max().unwrap_or(1);
+        let (mut tally, mut is_same) = (Tally::default(), true);
+        for candidate in (0..candidates).filter(|_| fidelity != Fidelity::Lossy) {
+            let found =
+                if candidate == 0 { values.clone() } else { interpret(module, self.inputs, candidate)? };
+            let names = choices.iter().map(|all| all[candidate.min(all.len() - 1)].0.clone()).collect_vec();
+            is_same &= self.compare(&found, &names, fidelity, &mut tally)?;
+            if let Some(mismatch) = tally.mismatch {
+                return Err(Symptom::Changed(mismatch));
+            }
+        }
+        (self.text, self.values) = (text, values);
+        Ok(match fidelity {
+            Fidelity::Lossy => Verdict::Skipped("the pass is lossy".to_owned()),
+            Fidelity::Reassociating if !is_same => close(&tally),
+            _ => Verdict::Same { candidates },
+        })
+    }
+
+    /// Compares results for each set of inputs, and says whether all had the same bits.
+    fn compare(
+        &self,
+        found: &[Vec<Tensor>],
+        names: &[String],
+        fidelity: Fidelity,
+        tally: &mut Tally,
+    ) -> Result<bool> {
+        let mut is_same = true;
+        for (inputs, before, found) in itertools::izip!(self.inputs, &self.values, found) {
+            let keeps = |(before, found): (&Tensor, &Tensor)| {
+                before == found || Expected::from(before.clone()).compare_exactly(found).matches()
+            };
+            if before.iter().zip(found).all(keeps) {
+                tally.elements += found.iter().map(|result| result.ty().count()).sum::<usize>();
+                continue;
+            }
+            is_same = false;
+            let expected = interpreter::expect(self.module()?.entry()?, &inputs.tensors, Default::default())?;
+            if fidelity == Fidelity::Reassociating {
+                tally.add_bounded(inputs, names, &expected, found)?;
+                continue;
+            }
+            for (result, (expected, found)) in expected.iter().zip(found).enumerate() {
+                tally.add(inputs, names, result, expected.compare_exactly(found));
+            }
+        }
+        Ok(is_same)
+    }
+
+    fn run_compiled(&self, module: &Module) -> Result<Verdict, Symptom> {
+        let Some(Header { target, .. }) = Header::of(module.operation())? else {
+            return Ok(Verdict::Skipped("the pipeline does not reach the exec dialect".to_owned()));
+        };
+        let bundle = convoy_compiler::write_bundle(module)?;
+        if target != Target::Host && convoy_runtime::gpu_target().is_none() {
+            return Ok(Verdict::Skipped(format!("it compiles for {target}, but there is no GPU to run it")));
+        }
+        let tally = compare_bundle(bundle, &self.module()?, self.inputs)?;
+        let verdict = close(&tally);
+        tally.mismatch.map_or(Ok(verdict), |mismatch| Err(Symptom::Changed(mismatch)))
+    }
+}
+
+fn close(&Tally { elements, unbounded, .. }: &Tally) -> Verdict {
+    Verdict::Close { elements, unbounded }
+}
+
+fn interpret(module: &Module, inputs: &[Inputs], candidate: usize) -> Result<Vec<Vec<Tensor>>> {
+    let entry = module.entry()?;
+    inputs.iter().map(|inputs| Ok(interpreter::run_candidate(entry, &inputs.tensors, candidate)?)).collect()
+}
+
+fn signature(module: &Module) -> Result<[Vec<TensorType>; 2]> {
+    let entry = module.entry()?;
+    Ok([entry.inputs()?, entry.outputs()?].map(|ports| ports.into_iter().map(|port| port.ty).collect()))
+}

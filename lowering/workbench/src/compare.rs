@@ -1,0 +1,111 @@
+//! Comparing results, and a compiled program with the interpreter.
+
+use crate::Inputs;
+use anyhow::{Context, Result};
+use convoy_bundle::{Bundle, Step};
+use convoy_ir::{Module, interpreter};
+use convoy_runtime::Program;
+use convoy_semantics::Tensor;
+use convoy_semantics::check::{Expected, Report};
+use itertools::Itertools;
+use std::fmt;
+
+/// A result with wrong elements. It prints with the worst of them.
+#[derive(Clone, Debug)]
+pub struct Mismatch {
+    /// The name of the inputs.
+    pub inputs: String,
+    /// The names of the candidates that were taken, if there were choices.
+    pub candidates: Vec<String>,
+    /// The number of the result.
+    pub result: usize,
+    /// Its comparison.
+    pub report: Report,
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { inputs, candidates, result, report } = self;
+        write!(f, "in result {result} on the {inputs} inputs, {report}")?;
+        match &candidates[..] {
+            [] => Ok(()),
+            names => write!(f, " (candidates: {})", names.iter().unique().join(", ")),
+        }
+    }
+}
+
+/// The comparisons that have been made so far.
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub elements: usize,
+    /// The elements among them for which any value would have passed.
+    pub unbounded: usize,
+    /// The first wrong result.
+    pub mismatch: Option<Mismatch>,
+}
+
+impl Tally {
+    pub fn add(&mut self, inputs: &Inputs, candidates: &[String], result: usize, report: Report) {
+        self.elements += report.checked;
+        if !report.matches() && self.mismatch.is_none() {
+            let (inputs, candidates) = (inputs.name.clone(), candidates.to_vec());
+            self.mismatch = Some(Mismatch { inputs, candidates, result, report });
+        }
+    }
+
+    /// Compares all results of a run within their bounds.
+    pub fn add_bounded(
+        &mut self,
+        inputs: &Inputs,
+        candidates: &[String],
+        expected: &[Expected],
+        found: &[Tensor],
+    ) -> Result<()> {
+        for (result, (expected, found)) in expected.iter().zip(found).enumerate() {
+            self.unbounded += expected.unbounded();
+            self.add(inputs, candidates, result, expected.compare(found)?);
+        }
+        Ok(())
+    }
+}
+
+/// Runs a bundle with each candidate of its choices in turn, and compares it with the interpreter on `reference`.
+pub(crate) fn compare_bundle(mut bundle: Bundle, reference: &Module, inputs: &[Inputs]) -> Result<Tally> {
+    let (mut tally, mut known) = (Tally::default(), None);
+    for round in 1.. {
+        let program = Program::load(&bundle, &Default::default())?;
+        let (mut executor, leeway) = (program.executor()?, program.leeway());
+        let expected = match known.take() {
+            Some((same, expected)) if same == leeway => expected,
+            _ => {
+                let entry = reference.entry()?;
+                let expect = |inputs: &Inputs| interpreter::expect(entry, &inputs.tensors, leeway);
+                inputs.iter().map(expect).collect::<Result<Vec<_>, _>>()?
+            }
+        };
+        let taken = program.taken().iter().map(|taken| taken.name.clone()).collect_vec();
+        for (inputs, expected) in inputs.iter().zip(&expected) {
+            let found =
+                executor.run(&inputs.tensors).with_context(|| format!("on the {} inputs", inputs.name))?;
+            tally.add_bounded(inputs, &taken, expected, &found)?;
+        }
+        known = Some((leeway, expected));
+        if tally.mismatch.is_some() || rotate_candidates(&mut bundle) <= round {
+            break;
+        }
+    }
+    Ok(tally)
+}
+
+/// Brings the next candidate of each choice to the front, and gives the most that a choice has. Unlike a pin, this
+/// lets the runtime pass over a call for which cuDNN has no plan.
+fn rotate_candidates(bundle: &mut Bundle) -> usize {
+    let mut most = 0;
+    for step in &mut bundle.manifest.body.steps {
+        if let Step::Choice(choice) = step {
+            choice.candidates.rotate_left(1);
+            most = most.max(choice.candidates.len());
+        }
+    }
+    most
+}

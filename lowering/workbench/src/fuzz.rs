@@ -1,0 +1,158 @@
+//! A backend against the interpreter, on random programs.
+//!
+//! A batch of programs is compiled as one, and tried in a process of its own. So a crash, a hang or a fault on the
+//! GPU costs one batch, and the driver's PTX compiler, which is serial within a process, runs on all cores.
+
+use crate::compare::compare_bundle;
+use crate::{Graph, Inputs, random_program, seeded_inputs};
+use anyhow::{Context as _, Result, bail};
+use convoy_bundle::Bundle;
+use convoy_ir::{Context, Module};
+use convoy_semantics::random::Random;
+use std::io::{Read, Seek};
+use std::ops::Range;
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// The programs of some seeds, side by side in one function. One seed's inputs are its [`seeded_inputs`].
+pub struct Batch<'c> {
+    /// The function.
+    pub module: Module<'c>,
+    graph: Graph,
+    inputs: Vec<Inputs>,
+}
+
+impl<'c> Batch<'c> {
+    /// Makes up the programs.
+    pub fn new(context: Context<'c>, seeds: Range<u64>) -> Result<Self> {
+        let (mut all, mut inputs) = (Graph::default(), Vec::<Inputs>::new());
+        for seed in seeds {
+            let program = random_program(&mut Random::new(seed), 1..=7);
+            for (kind, own) in seeded_inputs(&program.module(context)?, seed)?.into_iter().enumerate() {
+                match inputs.get_mut(kind) {
+                    Some(inputs) => inputs.tensors.extend(own.tensors),
+                    None => inputs.push(own),
+                }
+            }
+            all.append(&program);
+        }
+        Ok(Self { module: all.module(context)?, graph: all, inputs })
+    }
+
+    /// The function once more, for the compiler to use up.
+    pub fn copy(&self, context: Context<'c>) -> Result<Module<'c>> {
+        self.graph.module(context)
+    }
+
+    /// Runs the bundle that the batch was compiled to, and fails if a result is wrong.
+    pub fn compare(&self, bundle: Bundle) -> Result<()> {
+        match compare_bundle(bundle, &self.module, &self.inputs)?.mismatch {
+            Some(mismatch) => bail!("{mismatch}"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Programs that fail.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// One seed, unless the programs fail only together.
+    pub seeds: Range<u64>,
+    /// What their process printed, or how it ended.
+    pub complaint: String,
+}
+
+/// How seeds are shared out among processes.
+pub struct Campaign<'a> {
+    /// The programs to try.
+    pub seeds: Range<u64>,
+    /// How many are compiled as one.
+    pub batch: u64,
+    /// How many processes run at once.
+    pub jobs: usize,
+    /// When a process counts as hung.
+    pub timeout: Duration,
+    /// The command that tries one batch, and exits with 0 if it passes.
+    pub worker: &'a (dyn Fn(Range<u64>) -> Command + Sync),
+}
+
+impl Campaign<'_> {
+    /// Tries the batches until `found` returns false, and gives the number of programs that passed.
+    pub fn run(&self, found: impl Fn(Finding) -> Result<bool> + Sync) -> Result<u64> {
+        let (next, stopped) = (Mutex::new(self.seeds.start), AtomicBool::new(false));
+        let take = || {
+            let mut next = next.lock().ok().filter(|_| !stopped.load(Relaxed))?;
+            let start = *next;
+            *next = start.saturating_add(self.batch).min(self.seeds.end);
+            (start < *next).then_some(start..*next)
+        };
+        let found = |finding| found(finding).map(|goes_on| _ = stopped.fetch_or(!goes_on, Relaxed));
+        let work = || {
+            let passed = std::iter::from_fn(take).map(|seeds| self.search(seeds, &stopped, &found));
+            passed.sum::<Result<u64>>().inspect_err(|_| stopped.store(true, Relaxed))
+        };
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..self.jobs).map(|_| scope.spawn(work)).collect();
+            threads
+                .into_iter()
+                .map(|thread| thread.join().expect("waiting for a process does not panic"))
+                .sum()
+        })
+    }
+
+    /// Halves a failing batch down to its failing programs, and counts those that pass.
+    fn search(
+        &self,
+        seeds: Range<u64>,
+        stopped: &AtomicBool,
+        found: &dyn Fn(Finding) -> Result<()>,
+    ) -> Result<u64> {
+        if stopped.load(Relaxed) {
+            return Ok(0);
+        }
+        let count = seeds.end - seeds.start;
+        let Some(complaint) = self.attempt(seeds.clone())? else { return Ok(count) };
+        if count > 1 {
+            let middle = seeds.start + count / 2;
+            let passed = self.search(seeds.start..middle, stopped, found)?
+                + self.search(middle..seeds.end, stopped, found)?;
+            if passed < count {
+                return Ok(passed);
+            }
+        }
+        found(Finding { seeds, complaint }).map(|()| 0)
+    }
+
+    /// Runs one process, and says how it failed.
+    fn attempt(&self, seeds: Range<u64>) -> Result<Option<String>> {
+        // Unlike a pipe, a file never makes the process wait for a reader.
+        let mut log = tempfile::tempfile().context("cannot make a temporary file")?;
+        let mut command = (self.worker)(seeds);
+        if self.jobs > 1 {
+            command.env("RAYON_NUM_THREADS", "1");
+        }
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log.try_clone()?);
+        let (mut process, start) = (command.spawn().context("cannot start a process")?, Instant::now());
+        let status = loop {
+            match process.try_wait()? {
+                Some(status) => break status,
+                None if start.elapsed() < self.timeout => std::thread::sleep(Duration::from_millis(10)),
+                None => {
+                    process.kill().and_then(|()| process.wait())?;
+                    return Ok(Some(format!("did not end within {} s", self.timeout.as_secs())));
+                }
+            }
+        };
+        let mut printed = Vec::new();
+        log.rewind().and_then(|()| log.read_to_end(&mut printed))?;
+        let printed = String::from_utf8_lossy(&printed);
+        let printed = printed.trim().trim_start_matches("error: ");
+        Ok(match status.code() {
+            Some(0) => None,
+            Some(1) => Some(printed.to_owned()),
+            _ => Some(format!("ended with {status}\n{printed}").trim_end().to_owned()),
+        })
+    }
+}

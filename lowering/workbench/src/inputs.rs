@@ -1,0 +1,48 @@
+//! The arguments that a program is tried on.
+
+use anyhow::Result;
+use convoy_ir::{Module, Operation};
+use convoy_semantics::random::{Random, Values};
+use convoy_semantics::{Op, Tensor};
+use std::collections::HashSet;
+use strum::VariantArray;
+
+/// A value for each argument of a program.
+#[derive(Clone, Debug)]
+pub struct Inputs {
+    /// A word for them, as in "the saturating inputs".
+    pub name: String,
+    /// The values.
+    pub tensors: Vec<Tensor>,
+}
+
+/// Inputs of each kind of [`Values`].
+///
+/// What flows into the second operand of a convolution stays finite. That operand is multiplied by padding or not,
+/// as a pass or a backend likes, so a NaN in it would leave nothing to compare.
+pub fn seeded_inputs(module: &Module, seed: u64) -> Result<Vec<Inputs>> {
+    let entry = module.entry()?;
+    let ports = entry.inputs()?;
+    convoy_runtime::require_room(&ports)?;
+    let mut finite = HashSet::new();
+    for operation in entry.body().operations().into_iter().rev() {
+        if operation.results().iter().any(|result| finite.contains(result)) {
+            finite.extend(operation.operands());
+        } else if convolves(operation) {
+            finite.insert(operation.operand(1));
+        }
+    }
+    let mut random = Random::new(seed);
+    let of_kind = |&values: &Values| {
+        let tensors = ports.iter().zip(entry.body().arguments()).map(|(port, argument)| {
+            let is_spared = values == Values::NonFinite && finite.contains(&argument);
+            random.tensor_of(&port.ty, if is_spared { Values::Uniform } else { values })
+        });
+        Inputs { name: values.to_string(), tensors: tensors.collect() }
+    };
+    Ok(Values::VARIANTS.iter().map(of_kind).collect())
+}
+
+fn convolves(operation: Operation) -> bool {
+    matches!(operation.choice().map_or(operation, |choice| choice.problem).decode(), Ok(Op::Convolution(_)))
+}

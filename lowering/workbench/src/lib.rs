@@ -1,0 +1,19 @@
+//! Finding out whether passes and backends are right, and where they are not.
+//!
+//! [`Check`] follows one program through a pipeline and names the first pass that changes its values. [`fuzz`]
+//! compares a backend with the interpreter on random programs. [`reduce()`] shrinks a program that fails a check.
+
+mod check;
+mod compare;
+pub mod fuzz;
+mod generate;
+mod graph;
+mod inputs;
+mod reduce;
+
+pub use check::{Check, Fault, Symptom, Verdict};
+pub use compare::Mismatch;
+pub use generate::random_program;
+pub use graph::Graph;
+pub use inputs::{Inputs, seeded_inputs};
+pub use reduce::{Reduced, reduce};

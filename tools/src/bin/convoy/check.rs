@@ -1,0 +1,112 @@
+//! The `check` and `reduce` commands.
+
+use crate::compile::{Backend, Compiling, wrong_usage};
+use crate::{lit, program};
+use anyhow::{Result, bail};
+use convoy_ir::{Context, Fidelity, Stage};
+use convoy_rt::{TensorArgs, note, print_line};
+use convoy_workbench::{Check, Fault, Graph, Inputs, Reduced, reduce, seeded_inputs};
+use std::path::PathBuf;
+
+/// The flags that say what a program is checked against.
+#[derive(clap::Args)]
+struct Checking {
+    /// The program
+    program: PathBuf,
+    #[command(flatten)]
+    compiling: Compiling,
+    /// The seed of the inputs
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Let this pass change values within the comparator's bounds; may be repeated
+    #[arg(long, value_name = "PASS")]
+    reassociating: Vec<String>,
+}
+
+impl Checking {
+    /// The check, and the flags that ask for it again.
+    fn check(&mut self, context: Context) -> Result<(Check, Vec<String>)> {
+        let (backend, runs) = (self.compiling.backend, self.compiling.backend != Backend::Interp);
+        if !runs {
+            self.compiling.backend = Backend::Auto;
+        }
+        let options = self.compiling.options(true);
+        let mut stages = Stage::all(context, &convoy_compiler::pipeline(&options, runs))?;
+        let mut flags = lit::flags(backend, &options, self.seed);
+        for name in &self.reassociating {
+            if stages.iter().all(|stage| stage.name() != name) {
+                wrong_usage(format_args!("--reassociating names '{name}', which is not in the pipeline"));
+            }
+            let named = stages.iter_mut().filter(|stage| stage.name() == name);
+            named.for_each(|stage| stage.fidelity = Fidelity::Reassociating);
+            flags.push(format!("--reassociating={name}"));
+        }
+        Ok((Check { stages, runs }, flags))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    checking: Checking,
+    /// A .npz, .npy or safetensors file of arguments; may be repeated [default: four kinds of seeded values]
+    #[arg(long, value_name = "FILE")]
+    inputs: Vec<PathBuf>,
+}
+
+impl CheckArgs {
+    pub fn run(mut self, context: Context) -> Result<()> {
+        let ((check, _), tensors) = (self.checking.check(context)?, TensorArgs::with_inputs(self.inputs));
+        let Checking { program, compiling, seed, .. } = self.checking;
+        let module = compiling.reading.import(context, &program::read(&program)?, tensors.arrays()?)?;
+        let inputs = if tensors.inputs.is_empty() {
+            seeded_inputs(&module, seed)?
+        } else {
+            let tensors = tensors.read_inputs(&module.entry()?.inputs()?)?;
+            vec![Inputs { name: "given".to_owned(), tensors }]
+        };
+        let mut printed = Ok(());
+        let fault = check.run(context, module, &inputs, |step, verdict| {
+            printed = print_line(format_args!("{step}: {verdict}"));
+        })?;
+        let Some(fault) = fault else { return printed };
+        print_line(both_sides(&fault))?;
+        fault.remarks.iter().for_each(note);
+        bail!("{fault}")
+    }
+}
+
+fn both_sides(Fault { culprit, before, after, .. }: &Fault) -> String {
+    /// The rest of a longer line is a constant's data.
+    const LONGEST: usize = 400;
+    let shortened = |line: &str| match line.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}…\n", &line[..end]),
+        None => format!("{line}\n"),
+    };
+    let side = |(side, ir): (&str, &String)| {
+        format!("\n// IR {side} {culprit}\n{}", ir.trim_end().lines().map(shortened).collect::<String>())
+    };
+    [("before", before)].into_iter().chain(after.iter().map(|ir| ("after", ir))).map(side).collect()
+}
+
+#[derive(clap::Args)]
+pub struct ReduceArgs {
+    #[command(flatten)]
+    checking: Checking,
+    /// Write the test to this file [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl ReduceArgs {
+    pub fn run(mut self, context: Context) -> Result<()> {
+        let ((check, flags), output) = (self.checking.check(context)?, self.output.as_deref());
+        let Checking { program, compiling, seed, .. } = self.checking;
+        let graph = Graph::read(&compiling.reading.import(context, &program::read(&program)?, &[])?)?;
+        let size = |graph: &Graph| format!("ops: {}, elements: {}", graph.ops(), graph.elements());
+        note(size(&graph));
+        let Reduced { graph, fault } = reduce(context, graph, &check, seed, |smaller| note(size(smaller)))?;
+        let test = lit::test(&format!("convoy check %s {}", lit::words(&flags, output)), &fault);
+        program::write_text(&format!("{test}{}", graph.module(context)?), output)
+    }
+}

@@ -1,0 +1,133 @@
+//! The `fuzz` command.
+
+use crate::compile::{Compiling, wrong_usage};
+use crate::{lit, program};
+use anyhow::{Context as _, Result, ensure};
+use convoy_bundle::Bundle;
+use convoy_compiler::{Candidates, Options};
+use convoy_ir::{Context, Mlir};
+use convoy_rt::print_line;
+use convoy_workbench::fuzz::{Batch, Campaign, Finding};
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct FuzzArgs {
+    #[command(flatten)]
+    compiling: Compiling,
+    /// The seed of the first program; the others count up from it
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// How many programs to try
+    #[arg(long, value_name = "N", default_value = "200")]
+    count: NonZeroU64,
+    /// How many programs are compiled as one
+    #[arg(long, value_name = "N", default_value = "32")]
+    batch: NonZeroU64,
+    /// How many processes run at once [default: one for each core]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// The time after which a batch counts as hung
+    #[arg(long, value_name = "SECONDS", default_value = "300")]
+    timeout: NonZeroU64,
+    /// Save failing programs in this folder
+    #[arg(long, value_name = "FOLDER", default_value = "fuzz-failures")]
+    failures: PathBuf,
+    /// Stop after this many failures
+    #[arg(long, value_name = "N", default_value = "10")]
+    max_failures: NonZeroUsize,
+    /// Compile the programs without running them, which needs no GPU
+    #[arg(long)]
+    compile_only: bool,
+    /// With --compile-only, save the bundles in this folder; without, use those that are there
+    #[arg(long, value_name = "FOLDER")]
+    bundles: Option<PathBuf>,
+    /// Try the seeds from the first number up to the second as one batch, in this process
+    #[arg(long, hide = true, num_args = 2)]
+    worker: Vec<u64>,
+}
+
+impl FuzzArgs {
+    pub fn run(&self, context: Context) -> Result<()> {
+        let mut options = self.compiling.options(!self.compile_only);
+        options.candidates.get_or_insert(Candidates(1));
+        if let [start, end] = self.worker[..] {
+            return self.work(context, start..end, &options);
+        }
+        let end = self.seed.checked_add(self.count.get());
+        let seeds =
+            self.seed..end.unwrap_or_else(|| wrong_usage("--seed plus --count is past the last seed"));
+        let target = options.machine.target;
+        ensure!(
+            self.compile_only || !options.machine.is_gpu() || convoy_runtime::gpu_target().is_some(),
+            "there is no GPU to run code for {target}; --compile-only needs none"
+        );
+        // What fails without any program, such as a misspelt pass, is no finding.
+        convoy_compiler::lower(&mut Batch::new(context, 0..0)?.module, &options)?;
+
+        let (own, failures) = (std::env::current_exe()?, AtomicUsize::new(0));
+        let worker = |Range { start, end }: Range<u64>| {
+            let mut command = Command::new(&own);
+            command
+                .args(std::env::args_os().skip(1))
+                .arg("--worker")
+                .args([start.to_string(), end.to_string()]);
+            command
+        };
+        let jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let (batch, timeout) = (self.batch.get(), Duration::from_secs(self.timeout.get()));
+        let passed = Campaign { seeds, batch, jobs, timeout, worker: &worker }.run(|finding| {
+            self.save(&finding, &options)?;
+            Ok(failures.fetch_add(1, Relaxed) + 1 < self.max_failures.get())
+        })?;
+        let verb = if self.compile_only { "compile for" } else { "match the interpreter on" };
+        print_line(format_args!("{passed} of {} programs {verb} {target}", self.count))?;
+        let failures = failures.into_inner();
+        ensure!(failures == 0, "failures saved in {}: {failures}", self.failures.display());
+        Ok(())
+    }
+
+    fn work(&self, context: Context, seeds: Range<u64>, options: &Options) -> Result<()> {
+        let batch = Batch::new(context, seeds)?;
+        let compile = || convoy_compiler::compile(&mut batch.copy(context)?, options);
+        // The name ties a bundle to its programs and its flags.
+        let path = self.bundles.as_ref().map(|folder| {
+            let flags = lit::flags(self.compiling.backend, options, 0);
+            let name = convoy_bundle::hash(format!("{flags:?}{}", batch.module).as_bytes());
+            folder.join(&name[..16]).with_extension("convoy")
+        });
+        match (path, self.compile_only) {
+            (Some(path), true) => make_folder_of(&path).and_then(|()| compile()?.write(path)),
+            (None, true) => compile().map(drop),
+            (Some(path), false) if path.exists() => batch.compare(Bundle::read(path)?),
+            (_, false) => batch.compare(compile()?),
+        }
+    }
+
+    fn save(&self, Finding { seeds, complaint }: &Finding, options: &Options) -> Result<()> {
+        let count = seeds.end - seeds.start;
+        // Each program of a batch has the inputs of its own seed, which only this command can make again.
+        let (name, command) = match count {
+            1 => (seeds.start.to_string(), "convoy check %s".to_owned()),
+            _ => (format!("{}+{count}", seeds.start), format!("convoy fuzz --count={count} --batch={count}")),
+        };
+        let path = self.failures.join(name).with_extension("mlir");
+        make_folder_of(&path)?;
+        let flags = lit::words(&lit::flags(self.compiling.backend, options, seeds.start), Some(&path));
+        let (head, mlir) = (lit::test(&format!("{command} {flags}"), complaint), Mlir::new());
+        program::write_text(
+            &format!("{head}{}", Batch::new(mlir.context(), seeds.clone())?.module),
+            Some(&path),
+        )?;
+        print_line(format_args!("{}: {}", path.display(), complaint.replace('\n', "\n  ")))
+    }
+}
+
+fn make_folder_of(file: &Path) -> Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))
+}
