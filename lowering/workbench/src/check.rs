@@ -78,7 +78,7 @@ pub enum Symptom {
 pub struct Fault {
     /// The position of the pass, or the number of passes for the compiled program.
     pub position: usize,
-    /// The pass with its options.
+    /// The pass with its options, and the pattern if one alone is to blame.
     pub culprit: String,
     /// What it did.
     pub symptom: Symptom,
@@ -125,6 +125,10 @@ impl Check {
             match outcome {
                 Ok(verdict) => report(&culprit, verdict),
                 Err(symptom) => {
+                    let culprit = match trusted.wrong_pattern(stage, &remarks) {
+                        Some(pattern) => format!("pattern @{pattern} of {culprit}"),
+                        None => culprit,
+                    };
                     let (before, after) = (trusted.text, ran.then(|| module.to_string()));
                     return Ok(Some(Fault { position, culprit, symptom, remarks, before, after }));
                 }
@@ -147,6 +151,7 @@ impl Check {
 }
 
 /// The last IR that the interpreter could run, and its results for each set of inputs.
+#[derive(Clone)]
 struct Trusted<'a> {
     context: Context<'a>,
     inputs: &'a [Inputs],
@@ -229,6 +234,17 @@ impl<'a> Trusted<'a> {
             }
         }
         Ok(is_same)
+    }
+
+    /// The first of the patterns that a pass has applied which goes wrong when it is applied alone.
+    fn wrong_pattern<'r>(&self, stage: &Stage, remarks: &'r [Diagnostic]) -> Option<&'r str> {
+        let applied = remarks.iter().filter_map(|remark| remark.message.strip_prefix("applied pattern @"));
+        applied.unique().find(|name| {
+            let alone = stage.text.replacen(" only=}", &format!(" only={name}}}"), 1);
+            self.module().is_ok_and(|mut module| {
+                module.run(&alone).is_ok() && self.clone().follow(&module, stage.fidelity).is_err()
+            })
+        })
     }
 
     fn run_compiled(&self, module: &Module) -> Result<Verdict, Symptom> {

@@ -29,7 +29,7 @@ impl<'c> Batch<'c> {
     pub fn new(context: Context<'c>, seeds: Range<u64>) -> Result<Self> {
         let (mut all, mut inputs) = (Graph::default(), Vec::<Inputs>::new());
         for seed in seeds {
-            let program = random_program(&mut Random::new(seed), 1..=7);
+            let program = random_program(&mut Random::new(seed), 1..=5);
             for (kind, own) in seeded_inputs(&program.module(context)?, seed)?.into_iter().enumerate() {
                 match inputs.get_mut(kind) {
                     Some(inputs) => inputs.tensors.extend(own.tensors),

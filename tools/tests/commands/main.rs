@@ -1,5 +1,6 @@
 //! The commands as a user meets them, and the pages that are generated from them.
 
+mod check;
 mod compile;
 mod explain;
 mod reference;
@@ -53,7 +54,7 @@ impl Folder {
 #[test]
 fn help() {
     let folder = Folder::with("");
-    for command in ["", "gen", "import", "compile", "run", "explain", "tune", "bench", "merge"] {
+    for command in ["", "gen", "import", "compile", "run", "explain", "check", "fuzz", "reduce", "tune", "bench", "merge"] {
         let name = format!("help {command}").trim().replace(' ', "_");
         insta::assert_snapshot!(name, folder.expect(0, &format!("{command} -h")).stdout);
     }

@@ -14,7 +14,7 @@ pub fn flags(backend: Backend, options: &Options, seed: u64) -> Vec<String> {
         backend.to_possible_value().map(|backend| format!("--backend={}", backend.get_name())),
         (backend != Backend::Interp && backend != Backend::Cpu)
             .then(|| format!("--target={}", machine.target)),
-        //PIPELINE
+        options.pipeline.map(|passes| format!("--pipeline={passes}")),
         candidates.map(|count| format!("--candidates={count}")),
         switch(*symmetric_padding, "symmetric-padding"),
         switch(machine.allow_tf32, "allow-tf32"),
