@@ -126,7 +126,7 @@ impl Check {
                 Ok(verdict) => report(&culprit, verdict),
                 Err(symptom) => {
                     let culprit = match trusted.wrong_pattern(stage, &remarks) {
-                        Some(pattern) => format!("pattern @{pattern} of {culprit}"),
+                        Some(pattern) => format!("{pattern} of {culprit}"),
                         None => culprit,
                     };
                     let (before, after) = (trusted.text, ran.then(|| module.to_string()));
@@ -238,9 +238,14 @@ impl<'a> Trusted<'a> {
 
     /// The first of the patterns that a pass has applied which goes wrong when it is applied alone.
     fn wrong_pattern<'r>(&self, stage: &Stage, remarks: &'r [Diagnostic]) -> Option<&'r str> {
-        let applied = remarks.iter().filter_map(|remark| remark.message.strip_prefix("applied pattern @"));
-        applied.unique().find(|name| {
-            let alone = stage.text.replacen(" only=}", &format!(" only={name}}}"), 1);
+        let applied = remarks.iter().filter_map(|remark| remark.message.strip_prefix("applied "));
+        let applied = applied.filter(|_| stage.name() == "conv-apply-patterns").unique().collect_vec();
+        if let [only] = applied[..] {
+            return Some(only);
+        }
+        applied.into_iter().find(|pattern| {
+            let Some(name) = pattern.strip_prefix("pattern @") else { return false };
+            let alone = stage.text.replacen(" only=", &format!(" only={name}"), 1);
             self.module().is_ok_and(|mut module| {
                 module.run(&alone).is_ok() && self.clone().follow(&module, stage.fidelity).is_err()
             })

@@ -31,13 +31,16 @@ fn with_patterns(program: &str) -> Folder {
 
 /// A program of these ops on `%x`, the last of which gives `%y`.
 fn of_vector(ops: &str) -> Folder {
-    with_patterns(&format!("!t = tensor<64xf32>\nfunc.func @main(%x: !t) -> !t {{\n{ops}\nreturn %y : !t\n}}"))
+    with_patterns(&format!(
+        "!t = tensor<64xf32>\nfunc.func @main(%x: !t) -> !t {{\n{ops}\nreturn %y : !t\n}}"
+    ))
 }
 
 /// Five layers of six ops, with one clamp in the middle.
 fn network() -> String {
     let layer = |n: usize| {
-        let activation = if n == 2 { format!("conv.clamp %s{n} [0.0, 6.0]") } else { format!("math.absf %s{n}") };
+        let activation =
+            if n == 2 { format!("conv.clamp %s{n} [0.0, 6.0]") } else { format!("math.absf %s{n}") };
         format!(
             "%c{n} = conv.forward %x{n}, %w layout(nhwc, krsc -> nhwc) pad [[1, 1], [1, 1]] : (!t, !w) -> !t
              %b{n} = conv.broadcast %bias dims [3] : tensor<8xf32> -> !t
@@ -82,7 +85,8 @@ fn each_kind_of_input_finds_its_fault() {
         ("[-128.0, 127.0]", "saturating"),
         ("[-1.0e6, 1.0e6]", "non-finite"),
     ] {
-        let stderr = of_vector(&dropped(bounds)).expect(1, &format!("check a.mlir --backend interp {WRONG}")).stderr;
+        let stderr =
+            of_vector(&dropped(bounds)).expect(1, &format!("check a.mlir --backend interp {WRONG}")).stderr;
         assert!(stderr.contains(&format!("on the {inputs} inputs")), "{stderr}");
     }
     of_vector(&dropped("[-inf, inf]")).expect(0, &format!("check a.mlir --backend interp {WRONG}"));
@@ -107,7 +111,8 @@ fn only_a_reassociating_pass_may_round_otherwise() {
     }"#;
     let line = format!("check a.mlir --backend interp {WRONG}");
     let lenient = format!("{line} --reassociating conv-apply-patterns");
-    let folder = of_vector("%t = math.tanh %x : !t\n%0 = arith.mulf %x, %x : !t\n%y = arith.mulf %0, %t : !t");
+    let folder =
+        of_vector("%t = math.tanh %x : !t\n%0 = arith.mulf %x, %x : !t\n%y = arith.mulf %0, %t : !t");
     fs::write(folder.path("p.mlir"), associate).unwrap();
     assert!(folder.expect(1, &line).stderr.contains("changed the values"));
     assert!(folder.expect(0, &lenient).stdout.contains("values within their bounds"));
@@ -132,13 +137,16 @@ fn reduce_takes_thirty_ops_to_the_clamp() {
     let test = fs::read_to_string(folder.path("small.mlir")).unwrap();
     assert_eq!(ops(&test).len(), 1, "{test}");
     insta::assert_snapshot!(test);
-    folder.expect(1, &format!("check small.mlir --backend cpu {WRONG}"));
+    let line = test.lines().next().unwrap().strip_prefix("// RUN: convoy ").unwrap();
+    folder.expect(1, &line.replace("%s", "small.mlir").replace("%S", ".").replace('\'', ""));
     folder.expect(0, "check small.mlir --backend cpu");
 }
 
 #[test]
 fn reduce_shrinks_shapes_through_the_ops_that_it_must_keep() {
-    let folder = Folder::generated("conv -n 3 -c 12 -k 6 -g 3 -H 17 -W 11 -y 3 -x 5 -p 1 -u 2 -F 1 --epilogue bias,relu");
+    let folder = Folder::generated(
+        "conv -n 3 -c 12 -k 6 -g 3 -H 17 -W 11 -y 3 -x 5 -p 1 -u 2 -F 1 --epilogue bias,relu",
+    );
     let after_convolution = PATTERNS.replacen(
         "%x = operand",
         r#"%any = operands

@@ -54,7 +54,9 @@ impl Folder {
 #[test]
 fn help() {
     let folder = Folder::with("");
-    for command in ["", "gen", "import", "compile", "run", "explain", "check", "fuzz", "reduce", "tune", "bench", "merge"] {
+    for command in [
+        "", "gen", "import", "compile", "run", "explain", "check", "fuzz", "reduce", "tune", "bench", "merge",
+    ] {
         let name = format!("help {command}").trim().replace(' ', "_");
         insta::assert_snapshot!(name, folder.expect(0, &format!("{command} -h")).stdout);
     }

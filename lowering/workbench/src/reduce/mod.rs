@@ -12,12 +12,14 @@ use convoy_semantics::{ElementType, Op, TensorType};
 pub struct Reduced {
     /// The program.
     pub graph: Graph,
+    /// The seed of the inputs on which it fails.
+    pub seed: u64,
     /// How it fails.
     pub fault: Fault,
 }
 
 /// Shrinks a program that fails the check on the inputs of this seed. The result fails in the same pass and in the
-/// same way, on its own inputs of that seed. `progress` sees each smaller program.
+/// same way. `progress` sees each smaller program.
 pub fn reduce(
     context: Context,
     graph: Graph,
@@ -30,12 +32,12 @@ pub fn reduce(
     let mut check = check.clone();
     check.runs &= fault.position == check.stages.len();
     check.stages.truncate(fault.position + 1);
-    let mut reducer = Reducer { context, check, seed, progress, best: Reduced { graph, fault } };
+    let mut reducer = Reducer { context, check, progress, best: Reduced { graph, seed, fault } };
 
     let mut identity = Graph::default();
     identity.results =
         vec![identity.push(Node::leaf(TensorType::new(ElementType::F32, [1]), Origin::Argument))];
-    if reducer.keeps_fault(&identity).is_some() {
+    if reducer.keeps_fault(&identity, seed).is_some() {
         bail!("even for a program without ops, {}", reducer.best.fault);
     }
 
@@ -68,7 +70,6 @@ fn wording(symptom: &Symptom) -> Option<String> {
 struct Reducer<'c, Progress> {
     context: Context<'c>,
     check: Check,
-    seed: u64,
     progress: Progress,
     best: Reduced,
 }
@@ -77,8 +78,8 @@ struct Reducer<'c, Progress> {
 type Change = fn(&Graph, usize) -> Vec<Graph>;
 
 impl<Progress: FnMut(&Graph)> Reducer<'_, Progress> {
-    fn keeps_fault(&self, graph: &Graph) -> Option<Fault> {
-        let (fault, known) = (fault_of(self.context, graph, &self.check, self.seed).ok()??, &self.best.fault);
+    fn keeps_fault(&self, graph: &Graph, seed: u64) -> Option<Fault> {
+        let (fault, known) = (fault_of(self.context, graph, &self.check, seed).ok()??, &self.best.fault);
         (fault.position == known.position && wording(&fault.symptom) == wording(&known.symptom))
             .then_some(fault)
     }
@@ -86,9 +87,14 @@ impl<Progress: FnMut(&Graph)> Reducer<'_, Progress> {
     /// Takes the program if it has the fault.
     fn attempt(&mut self, graph: Graph) -> bool {
         let graph = graph.pruned();
-        let Some(fault) = self.keeps_fault(&graph) else { return false };
+        // Among few elements, the values that bring out the fault may be missing by chance.
+        let tries = if graph.elements() <= 64 { 4 } else { 1 };
+        let mut seeds = (0..tries).map(|step| self.best.seed.wrapping_add(step));
+        let Some((seed, fault)) = seeds.find_map(|seed| Some((seed, self.keeps_fault(&graph, seed)?))) else {
+            return false;
+        };
         (self.progress)(&graph);
-        self.best = Reduced { graph, fault };
+        self.best = Reduced { graph, seed, fault };
         true
     }
 

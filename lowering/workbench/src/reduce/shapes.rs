@@ -178,8 +178,16 @@ fn fit_op(op: &mut Op, types: &mut [TensorType]) -> Option<()> {
         map.operands.iter_mut().zip(types).for_each(|(operand, ty)| operand.ty = ty.clone())
     };
     let fit_axes = |axes: &mut [Axis], sizes: &[usize]| {
-        axes.iter_mut().zip(sizes).for_each(|(axis, &size)| axis.input = size);
-        axes.iter().all(|axis| axis.validate().is_ok()).then_some(())
+        axes.iter_mut().zip(sizes).try_for_each(|(axis, &size)| {
+            let had_output = axis.validate().is_ok() && axis.output() > 0;
+            axis.input = size;
+            axis.validate().ok()?;
+            // A window shrinks with its input, rather than cease to fit.
+            if had_output && axis.output() == 0 {
+                axis.taps = (axis.padded_input() as usize).div_ceil(axis.dilation).max(1);
+            }
+            Some(())
+        })
     };
     match op {
         Op::Map { shape, map } => {

@@ -24,7 +24,7 @@ struct Checking {
 }
 
 impl Checking {
-    /// The check, and the flags that ask for it again.
+    /// The check, and the flags that ask for it again, but for the seed.
     fn check(&mut self, context: Context) -> Result<(Check, Vec<String>)> {
         let (backend, runs) = (self.compiling.backend, self.compiling.backend != Backend::Interp);
         if !runs {
@@ -32,7 +32,7 @@ impl Checking {
         }
         let options = self.compiling.options(true);
         let mut stages = Stage::all(context, &convoy_compiler::pipeline(&options, runs))?;
-        let mut flags = lit::flags(backend, &options, self.seed);
+        let mut flags = lit::flags(backend, &options);
         for name in &self.reassociating {
             if stages.iter().all(|stage| stage.name() != name) {
                 wrong_usage(format_args!("--reassociating names '{name}', which is not in the pipeline"));
@@ -105,8 +105,10 @@ impl ReduceArgs {
         let graph = Graph::read(&compiling.reading.import(context, &program::read(&program)?, &[])?)?;
         let size = |graph: &Graph| format!("ops: {}, elements: {}", graph.ops(), graph.elements());
         note(size(&graph));
-        let Reduced { graph, fault } = reduce(context, graph, &check, seed, |smaller| note(size(smaller)))?;
-        let test = lit::test(&format!("convoy check %s {}", lit::words(&flags, output)), &fault);
+        let Reduced { graph, seed, fault } =
+            reduce(context, graph, &check, seed, |smaller| note(size(smaller)))?;
+        let test =
+            lit::test(&format!("convoy check %s {} --seed={seed}", lit::words(&flags, output)), &fault);
         program::write_text(&format!("{test}{}", graph.module(context)?), output)
     }
 }

@@ -96,7 +96,7 @@ impl FuzzArgs {
         let compile = || convoy_compiler::compile(&mut batch.copy(context)?, options);
         // The name ties a bundle to its programs and its flags.
         let path = self.bundles.as_ref().map(|folder| {
-            let flags = lit::flags(self.compiling.backend, options, 0);
+            let flags = lit::flags(self.compiling.backend, options);
             let name = convoy_bundle::hash(format!("{flags:?}{}", batch.module).as_bytes());
             folder.join(&name[..16]).with_extension("convoy")
         });
@@ -117,8 +117,9 @@ impl FuzzArgs {
         };
         let path = self.failures.join(name).with_extension("mlir");
         make_folder_of(&path)?;
-        let flags = lit::words(&lit::flags(self.compiling.backend, options, seeds.start), Some(&path));
-        let (head, mlir) = (lit::test(&format!("{command} {flags}"), complaint), Mlir::new());
+        let flags = lit::words(&lit::flags(self.compiling.backend, options), Some(&path));
+        let (head, mlir) =
+            (lit::test(&format!("{command} {flags} --seed={}", seeds.start), complaint), Mlir::new());
         program::write_text(
             &format!("{head}{}", Batch::new(mlir.context(), seeds.clone())?.module),
             Some(&path),

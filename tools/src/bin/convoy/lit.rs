@@ -6,8 +6,8 @@ use convoy_compiler::Options;
 use std::fmt::Display;
 use std::path::Path;
 
-/// The flags that give these options and this seed again.
-pub fn flags(backend: Backend, options: &Options, seed: u64) -> Vec<String> {
+/// The flags that give these options again.
+pub fn flags(backend: Backend, options: &Options) -> Vec<String> {
     let Options { machine, candidates, symmetric_padding, .. } = options;
     let switch = |is_set: bool, name: &str| is_set.then(|| format!("--{name}"));
     let flags = [
@@ -20,7 +20,6 @@ pub fn flags(backend: Backend, options: &Options, seed: u64) -> Vec<String> {
         switch(machine.allow_tf32, "allow-tf32"),
         switch(machine.allow_nondeterministic, "allow-nondeterministic"),
         switch(machine.no_dependent_launch, "no-dependent-launch"),
-        Some(format!("--seed={seed}")),
     ];
     flags.into_iter().flatten().collect()
 }
