@@ -173,17 +173,17 @@ fn ties(graph: &Graph, number: usize) -> Vec<(Dim, Dim)> {
 
 /// Fits an op to the types of its operands and, last, of its result. It corrects the sizes that follow from others.
 fn fit_op(op: &mut Op, types: &mut [TensorType]) -> Option<()> {
+    let none_is_empty = types.iter().all(|ty| ty.count() > 0);
     let (result, operands) = types.split_last_mut()?;
     let fit_map = |map: &mut Map, types: &[TensorType]| {
         map.operands.iter_mut().zip(types).for_each(|(operand, ty)| operand.ty = ty.clone())
     };
     let fit_axes = |axes: &mut [Axis], sizes: &[usize]| {
         axes.iter_mut().zip(sizes).try_for_each(|(axis, &size)| {
-            let had_output = axis.validate().is_ok() && axis.output() > 0;
             axis.input = size;
             axis.validate().ok()?;
             // A window shrinks with its input, rather than cease to fit.
-            if had_output && axis.output() == 0 {
+            if none_is_empty && axis.output() == 0 {
                 axis.taps = (axis.padded_input() as usize).div_ceil(axis.dilation).max(1);
             }
             Some(())
