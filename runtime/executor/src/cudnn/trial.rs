@@ -17,6 +17,7 @@ use convoy_semantics::{Axis, Op, Role, Scalar, Tensor, TensorType};
 use cudarc::driver::sys::CUdeviceptr;
 use itertools::Itertools;
 use std::collections::HashMap;
+use std::sync::Mutex;
 
 /// A byte that repeats to a NaN in every float type.
 const NAN_BYTE: u8 = 0xff;
@@ -34,6 +35,15 @@ pub struct Trial {
     sample: Option<Sample>,
     /// An element of the result that is NaN when all operands are.
     witness: Option<usize>,
+    room: Mutex<Room>,
+}
+
+/// The memory of one trial at a time. Allocating it for each of a hundred plans would take longer than their runs.
+struct Room {
+    stream: Stream,
+    result: DeviceMemory,
+    /// As large as the largest operand, if there is a witness. Operands are only read, so they can all lie here.
+    nans: DeviceMemory,
 }
 
 impl Trial {
@@ -51,27 +61,33 @@ impl Trial {
             memory.write(0, value.bytes()).map(|()| memory)
         };
         let leeway = Leeway { contraction: true, tf32: permissions.tf32 };
+        let (result, witness) = (op.result_type(types)?, problem.and_then(witness));
+        let largest = types.iter().map(TensorType::bytes).fold(0, usize::max);
+        let mut nans = DeviceMemory::new(device, witness.map_or(0, |_| largest))?;
+        nans.fill(NAN_BYTE)?;
+        let room =
+            Room { stream: Stream::new(device)?, result: DeviceMemory::new(device, result.bytes())?, nans };
         Ok(Self {
             device,
             operand_types: types.to_vec(),
-            result: op.result_type(types)?,
+            result,
             operands: values.iter().map(upload).try_collect()?,
             sample: problem.map(|_| Sample::new(op, &values, PLACES, leeway)).transpose()?,
-            witness: problem.and_then(witness),
+            witness,
+            room: Mutex::new(room),
         })
     }
 
     /// Runs the plan on random values, and on NaNs if it could lose them.
     pub fn judge(&self, handle: &Object, plan: &Plan) -> Result<()> {
-        let mut stream = Stream::new(self.device)?;
-        let mut result = DeviceMemory::new(self.device, self.result.bytes())?;
+        let Room { stream, result, nans } = &mut *super::lock(&self.room);
         let workspace = DeviceMemory::new(self.device, plan.workspace_bytes())?;
         let mut run = |operands: &[CUdeviceptr], stale: u8, indices: &[usize]| {
             result.fill(stale)?;
             // SAFETY: the buffers have the call's sizes, and the work is done before any is freed.
             unsafe { plan.execute(handle, stream.bind()?, operands, result.address(), workspace.address())? };
             stream.finish()?;
-            self.read(&result, indices)
+            self.read(result, indices)
         };
 
         let operands = self.operands.iter().map(DeviceMemory::address).collect_vec();
@@ -80,10 +96,6 @@ impl Trial {
             ensure!(report.matches(), "the plan is wrong on random values: {report}");
         }
         if let Some(index) = self.witness {
-            // Operands are only read, so they can all lie in one buffer.
-            let largest = self.operand_types.iter().map(TensorType::bytes).fold(0, usize::max);
-            let mut nans = DeviceMemory::new(self.device, largest)?;
-            nans.fill(NAN_BYTE)?;
             let value = run(&vec![nans.address(); operands.len()], 0, &[index])?[&index];
             ensure!(value.as_f64().is_nan(), "the plan turns NaN into {value}");
         }
