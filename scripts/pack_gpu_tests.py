@@ -73,9 +73,10 @@ def layer_parts(convoy: pathlib.Path, folder: pathlib.Path) -> Iterator[Record]:
 
     with ThreadPoolExecutor(CORES) as pool:
         programs = list(pool.map(write, chosen))
-    for number, share in shares(programs, 12):
-        flags = ["--backend", "auto", "--candidates", "2", "--plans", "2"]
-        yield part(f"layers-{number}", "candidates", *CHECK_CANDIDATES, *flags, *share, count=len(share), both=True)
+    command = [*CHECK_CANDIDATES, "--backend", "auto", "--candidates", "2", "--plans", "2"]
+    for batch in ["n64", "n1"]:
+        for number, share in shares([name for name in programs if name.endswith(f"-{batch}.mlir")], 6):
+            yield part(f"layers-{batch}-{number}", "candidates", *command, *share, count=len(share), both=True)
 
 
 def sweep_parts(folder: pathlib.Path) -> Iterator[Record]:

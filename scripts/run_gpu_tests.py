@@ -138,6 +138,9 @@ def main() -> None:
     share_cudnn()
     flags.logs.mkdir(parents=True, exist_ok=True)
     os.environ["PATH"] = os.pathsep.join([str(PACK / "bin"), os.environ["PATH"], "/usr/local/cuda/bin"])
+    # Each part gets its share of the cores, and the driver's own compiler would be slower.
+    os.environ["RAYON_NUM_THREADS"] = str(2 * CORES // flags.jobs or 1)
+    os.environ.setdefault("CONVOY_PTXAS", shutil.which("ptxas") or "")
     # The user's own measurements must not decide what is tested.
     os.environ["CONVOY_DB"] = str(PACK / "no-tuning.jsonl")
 

@@ -101,8 +101,8 @@ def measure(problem: Record, kind: str, deterministic: bool) -> Record:
     count = min(4 * cache // sum(tensor.nbytes for tensor in first) + 1, 24)
     sets = [routes(problem, [tensor.clone() for tensor in first]) for _ in range(count)]
     timed, errors = {}, []
-    # A limit of 0 has it try every plan.
-    settings = {"benchmark": True, "benchmark_limit": 0, "deterministic": deterministic, "allow_tf32": kind == "tf32"}
+    # Its default is to try 10 plans.
+    settings = {"benchmark": True, "benchmark_limit": 30, "deterministic": deterministic, "allow_tf32": kind == "tf32"}
     with cudnn.flags(enabled=True, **settings):
         for name, route in sets[0].items():
             try:

@@ -94,6 +94,16 @@ impl Random {
         })
     }
 
+    /// As [`Self::tensor`], but a large one repeats, which is far quicker to make. The period is a prime, so no row,
+    /// image or wrapped index shares it.
+    pub fn repeating(&mut self, ty: &TensorType) -> Tensor {
+        const PERIOD: usize = 262_139;
+        let period = self.tensor(&TensorType::new(ty.element, [ty.count().min(PERIOD)]));
+        let mut bytes = period.bytes().repeat(ty.count().div_ceil(PERIOD));
+        bytes.truncate(ty.bytes());
+        Tensor::from_bytes(ty.clone(), bytes).expect("sized from the type")
+    }
+
     /// A tensor of each type.
     pub fn tensors(&mut self, types: &[TensorType]) -> Vec<Tensor> {
         types.iter().map(|ty| self.tensor(ty)).collect()

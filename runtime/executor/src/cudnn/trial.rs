@@ -55,7 +55,7 @@ impl Trial {
         permissions: Permissions,
     ) -> Result<Self> {
         let mut random = Random::new(0);
-        let values: Vec<_> = types.iter().map(|ty| repeating(&mut random, ty)).try_collect()?;
+        let values: Vec<_> = types.iter().map(|ty| random.repeating(ty)).collect();
         let upload = |value: &Tensor| {
             let mut memory = DeviceMemory::new(device, value.bytes().len())?;
             memory.write(0, value.bytes()).map(|()| memory)
@@ -114,15 +114,6 @@ impl Trial {
         }
         Ok(found)
     }
-}
-
-/// Random values that repeat, which is far quicker to make. The period is a prime, so no row or image shares it.
-fn repeating(random: &mut Random, ty: &TensorType) -> Result<Tensor> {
-    const PERIOD: usize = 65_521;
-    let period = random.tensor(&TensorType::new(ty.element, [ty.count().min(PERIOD)]));
-    let mut bytes = period.bytes().repeat(ty.count().div_ceil(PERIOD));
-    bytes.truncate(ty.bytes());
-    Tensor::from_bytes(ty.clone(), bytes)
 }
 
 /// An element of the result that NaN operands reach through a ReLU, if there is one.

@@ -14,13 +14,16 @@ use std::ops::Range;
 pub const POISONS: [u8; 2] = [0xff, 0x5a];
 
 /// The multiplications that the reference may spend when tuning, and when only checking.
-const WORK: [usize; 2] = [1 << 27, 1 << 30];
+const WORK: [usize; 2] = [1 << 27, 1 << 28];
+
+/// The most elements that a check computes. Bounding the error of each costs far more than a multiplication.
+const CHECKED_ELEMENTS: usize = 1 << 18;
 
 /// Sampled elements that lie closer than this are read back together, since a transfer costs about as much.
 const GAP_BYTES: usize = 64 << 10;
 
-/// A result up to this size is read back whole when tuning.
-const WHOLE_BYTES: usize = 1 << 20;
+/// A result up to this size is read back whole when tuning, and when only checking.
+pub const WHOLE_BYTES: [usize; 2] = [1 << 20, 1 << 27];
 
 /// Operands for a problem: the bundle's own where they are constants, since a candidate may hold those repacked, and
 /// otherwise random.
@@ -35,7 +38,7 @@ pub fn operands(bundle: &Bundle, problem: &Call) -> Result<Vec<Tensor>> {
         if let Place::Constant(hash) = &operand.place {
             return Tensor::from_bytes(ty, bundle.file(hash)?.slice(..operand.ty.bytes()));
         }
-        let values = random.tensor(&ty);
+        let values = random.repeating(&ty);
         Ok(match scale {
             Some((scale, factor)) if scale == index => {
                 Tensor::from_fn(ty, |at| (values.get(at).as_f64() * factor).into())
@@ -67,7 +70,7 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    /// Computes the reference. A thorough inspection takes more time, and reads back all of the result.
+    /// Computes the reference. A thorough inspection takes more time, and reads back more of the result.
     pub fn new(
         problem: &Call,
         operands: &[Tensor],
@@ -78,7 +81,7 @@ impl Inspection {
         let ty = problem.result.ty.clone();
         let leeway = Leeway { contraction, tf32: permissions.tf32 };
         let sample = Sample::new(&problem.op, operands, places(&problem.op, thorough), leeway)?;
-        let spans = if thorough || ty.bytes() <= WHOLE_BYTES {
+        let spans = if ty.bytes() <= WHOLE_BYTES[usize::from(thorough)] {
             std::iter::once(0..ty.bytes()).collect()
         } else {
             spans(sample.indices(), ty.element.bytes())
@@ -118,9 +121,10 @@ impl Inspection {
 fn places(op: &Op, thorough: bool) -> usize {
     let Op::Convolution(convolution) = op else { return 0 };
     let channel = convolution.layout.of(convolution.result_role()).channel();
-    let work = convolution.sums_type().shape[channel].saturating_mul(convolution.reduction_length());
+    let channels = convolution.sums_type().shape[channel].max(1);
+    let work = channels.saturating_mul(convolution.reduction_length());
     let affordable = WORK[usize::from(thorough)] / work.max(1);
-    if thorough { affordable.clamp(64, 1 << 16) } else { affordable.clamp(16, 128) }
+    if thorough { affordable.min(CHECKED_ELEMENTS / channels).max(64) } else { affordable.clamp(16, 128) }
 }
 
 /// The ranges of bytes that cover these elements.

@@ -1,6 +1,6 @@
 //! Running candidates for real, between guard bands.
 
-use super::inspection::{Inspection, POISONS, operands};
+use super::inspection::{Inspection, POISONS, WHOLE_BYTES, operands};
 use super::search::Rig;
 use super::{Outcome, Verdict};
 use crate::bench::{Rotation, median, microseconds};
@@ -102,7 +102,8 @@ impl<'a> Stand<'a> {
         for (index, (memory, operand)) in
             self.runner.frame.sets[0].inputs.iter().zip(&self.operands).enumerate()
         {
-            let watched = 0..operand.bytes().len().min(if self.thorough { usize::MAX } else { GUARD_BYTES });
+            let watched =
+                0..operand.bytes().len().min(if self.thorough { WHOLE_BYTES[1] } else { GUARD_BYTES });
             if memory.read(watched.clone())? != operand.bytes()[watched] {
                 return Ok(Some(format!("it changes operand {index}")));
             }
