@@ -1,5 +1,5 @@
 # make run [PROGRAM=x]   explain a program, run it on the GPU if there is one or else on the CPU, and check it
-# make build             the commands, in target/debug
+# make build             the commands and the plugin for mlir-opt, in target/debug
 # make test              lints, unit and snapshot tests, lit tests; needs no GPU
 # make test-gpu          the tests that need a GPU; PARTS='sm_80-*' selects some
 # make pack-gpu-tests    the same as a folder, PACK, for a GPU machine without Rust or LLVM
@@ -32,7 +32,7 @@ run: build
 	"$(CONVOY_BIN)/convoy" run "$(PROGRAM)" --check --verbose
 
 build: toolchain
-	cargo build $(CARGO_FLAGS) --bins
+	cargo build $(CARGO_FLAGS)
 
 test: lint test-rust test-lit test-scripts
 
@@ -50,7 +50,9 @@ test-rust: toolchain .venv/ready
 	"$(CONVOY_BIN)/convoy" compile examples/resnet_int8.mlir --backend cpu -o "$(CONVOY_BIN)/example.convoy"
 	"$(CONVOY_BIN)/examples/embed" "$(CONVOY_BIN)/example.convoy"
 
+# --lib builds the plugin, and --examples keeps the features that the tests were built with.
 test-lit: test-rust
+	cargo build $(CARGO_FLAGS) --lib --examples
 	PATH="$(LLVM_PREFIX)/bin:$$PATH" lit --succinct --verbose lit-tests
 
 test-scripts: test-rust

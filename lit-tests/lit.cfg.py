@@ -21,6 +21,13 @@ config.test_exec_root = str(binaries / "lit")
 config.environment["PATH"] = os.pathsep.join([str(binaries), str(llvm / "bin"), os.environ["PATH"]])
 config.substitutions.append(("%root", str(root)))
 config.substitutions.append(("%llvm", str(llvm)))
+config.substitutions.append(("%bin", str(binaries)))
 config.available_features.add(platform.machine())
 if shutil.which("ptxas"):
     config.available_features.add("ptxas")
+
+# lit clears the environment, and one test builds a crate.
+for name, value in os.environ.items():
+    if name.startswith(("CARGO_", "RUST", "MLIR_SYS_", "TABLEGEN_", "LLVM_SYS_", "LIBCLANG_", "BINDGEN_")):
+        config.environment[name] = value
+config.environment["HOME"] = str(pathlib.Path.home())

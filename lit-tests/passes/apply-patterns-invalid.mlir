@@ -7,6 +7,9 @@
 // PDLL: error: mine.pdll is PDLL: turn it into PDL
 // RUN: %{apply}='file=circle.mlir only=Good' 2>&1 | FileCheck %s --check-prefix=ONLY
 // ONLY: error: circle.mlir has no pattern @Good
+// RUN: head -c 100000 /dev/zero | tr '\0' '[' | sed 's/^/module attributes {a = /' > deep.mlir
+// RUN: %{apply}=file=deep.mlir 2>&1 | FileCheck %s --check-prefix=DEEP
+// DEEP: deep.mlir:1:{{.*}} error: brackets are nested
 // RUN: %{apply}=file=syntax.mlir 2>&1 | FileCheck syntax.mlir
 // RUN: %{apply}=file=empty.mlir 2>&1 | FileCheck empty.mlir
 // RUN: %{apply}=file=program-as-patterns.mlir 2>&1 | FileCheck program-as-patterns.mlir

@@ -73,7 +73,7 @@ impl<'c> Failure<'c> {
     }
 
     /// An error that keeps its place, if it is a [`Diagnostic`].
-    pub(crate) fn from_error(context: Context<'c>, error: anyhow::Error) -> Self {
+    pub fn from_error(context: Context<'c>, error: anyhow::Error) -> Self {
         match error.downcast_ref() {
             Some(Diagnostic { point: Some(point), message, .. }) => {
                 Self::new(context.file_location(&point.file, point.line, point.column), message)

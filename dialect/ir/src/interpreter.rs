@@ -81,6 +81,9 @@ impl<T: Clone + From<Tensor>> Interpreter<'_, T> {
                 .block(choice.candidates[self.candidate.min(choice.candidates.len() - 1)].1, operands);
         }
         let result = match op.name() {
+            name if name.starts_with("exec.") => {
+                Err(anyhow::anyhow!("works on buffers, and the interpreter on tensors"))
+            }
             "arith.constant" => op.result().constant().map(T::from),
             _ => op.decode().and_then(|decoded| (self.apply)(&decoded, &operands)),
         };

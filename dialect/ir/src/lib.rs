@@ -19,7 +19,8 @@ mod verify;
 pub use builder::Builder;
 pub use diagnostic::{At, Diagnostic, Failure, SourcePoint};
 pub use mlir::{
-    Attribute, Block, Context, Draft, Location, Mlir, Module, Operation, Rewriter, Type, Value, opt_main,
+    Attribute, Block, Context, DialectPlugin, Draft, Location, Mlir, Module, Operation, PassPlugin, Rewriter,
+    Type, Value, lsp_main, opt_main,
 };
 pub use ops::{Choice, Schedule};
 pub use pass::{Declaration, Pass, Pipeline};

@@ -1,5 +1,6 @@
 //! Convoy's pipelines, from `conv` IR to a bundle.
 
+mod apply_patterns;
 mod bundle;
 mod choices;
 pub mod explain;
@@ -11,7 +12,7 @@ pub use convoy_codegen::{Machine, llvm::Form};
 pub use options::{Candidates, Options, Route};
 pub use pipelines::before_choices;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use convoy_bundle::Bundle;
 use convoy_ir::{Declaration, Module, Pass, exec::Header};
 use std::collections::HashSet;
@@ -19,6 +20,7 @@ use std::collections::HashSet;
 /// Every pass and pipeline of Convoy's.
 pub fn declarations() -> Vec<Declaration> {
     let own = vec![
+        Declaration::pass::<apply_patterns::ApplyPatterns>(),
         Declaration::pass::<choices::OpenChoices>(),
         Declaration::pass::<explain::Explain>(),
         Declaration::pipeline::<pipelines::ToCudnn>(),
@@ -40,7 +42,10 @@ pub fn register_passes() {
 
 /// A module of `exec` ops is past the usual passes, but a user's may be meant for it.
 fn has_tensor_passes(module: &Module, options: &Options) -> Result<bool> {
-    Ok(options.pipeline.is_some() || Header::of(module.operation())?.is_none())
+    let Some(Header { target, .. }) = Header::of(module.operation())? else { return Ok(true) };
+    let lowered = Options { machine: Machine::new(target), ..*options };
+    lowered.validate().with_context(|| format!("the program is lowered for {target} already"))?;
+    Ok(options.pipeline.is_some())
 }
 
 /// Lowers a module from any stage to planned `exec` ops.

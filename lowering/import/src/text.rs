@@ -27,6 +27,11 @@ pub(crate) fn import<'c>(context: Context<'c>, source: &Source) -> Result<Module
     linalg::normalize(context, module)
 }
 
+/// Refuses MLIR text that is nested too deeply for a parser's stack. Anything but text passes.
+pub fn check_nesting(name: &str, bytes: &[u8]) -> Result<()> {
+    decode(bytes).map_or(Ok(()), |text| is_stablehlo(&File::new(name, &text)).map(drop))
+}
+
 fn bytecode<'c>(context: Context<'c>, source: &Source) -> Result<Module<'c>> {
     Module::parse(context, &source.bytes, &source.name).or_else(|error| {
         if ["'stablehlo'", "'vhlo'", "'chlo'"].iter().any(|dialect| error.to_string().contains(dialect)) {

@@ -1,7 +1,6 @@
 //! Rewrites of tensor-level IR: one pass in each module, tested by the file of the same name in
 //! `lit-tests/passes/`.
 
-mod apply_patterns;
 mod assign_layout;
 mod fold_constants;
 mod fuse_clamp_convert;
@@ -38,6 +37,5 @@ pub fn declarations() -> Vec<Declaration> {
         Declaration::pass::<split_padding::SplitPadding>(),
         Declaration::pass::<pad_channels::PadChannels>(),
         Declaration::pass::<to_cudnn::ConvertToCudnn>(),
-        Declaration::pass::<apply_patterns::ApplyPatterns>(),
     ]
 }

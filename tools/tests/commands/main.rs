@@ -3,7 +3,9 @@
 mod check;
 mod compile;
 mod explain;
+mod lsp;
 mod reference;
+mod tutorial;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

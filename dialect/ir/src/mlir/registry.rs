@@ -1,10 +1,9 @@
 //! Registration with MLIR, and the calls that MLIR makes back. No panic crosses into C++.
 
-use super::{Operation, context::full_registry, rewriter::rewriting, string_of, string_ref};
+use super::{Operation, rewriter::rewriting, string_of, string_ref};
 use crate::pass::{Action, Declaration};
 use mlir_sys::*;
-use std::ffi::{CString, OsString, c_char, c_int, c_void};
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 
@@ -32,7 +31,6 @@ unsafe extern "C" {
     safe fn mlirGetDialectHandle__exec__() -> MlirDialectHandle;
     fn convoyRegisterPass(pass: *const RawDeclaration);
     fn convoyRegisterPipeline(pipeline: *const RawDeclaration);
-    fn convoyOptMain(argc: c_int, argv: *const *const c_char, registry: MlirDialectRegistry) -> c_int;
 }
 
 /// The dialects whose ops our passes build.
@@ -59,9 +57,15 @@ pub(super) extern "C" fn convoyInsertDialects(registry: MlirDialectRegistry) {
     dialects().into_iter().for_each(|dialect| unsafe { mlirDialectHandleInsertDialect(dialect, registry) });
 }
 
+static UPSTREAM_PASSES: Once = Once::new();
+
 pub(super) fn register_upstream_passes() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(melior::utility::register_all_passes);
+    UPSTREAM_PASSES.call_once(melior::utility::register_all_passes);
+}
+
+/// The host of a plugin has registered them, and a second time would be an error.
+pub(super) fn leave_upstream_passes_to_host() {
+    UPSTREAM_PASSES.call_once(|| {});
 }
 
 pub(crate) fn register(declaration: Declaration) {
@@ -87,16 +91,6 @@ pub(crate) fn register(declaration: Declaration) {
         Action::Pass(_) => unsafe { convoyRegisterPass(raw) },
         Action::Pipeline(_) => unsafe { convoyRegisterPipeline(raw) },
     }
-}
-
-/// Runs upstream's `mlir-opt` driver, with our dialects and the registered passes, and returns its exit code.
-pub fn opt_main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    register_upstream_passes();
-    let arguments: Vec<_> =
-        arguments.into_iter().filter_map(|argument| CString::new(argument.into_vec()).ok()).collect();
-    let pointers: Vec<_> =
-        arguments.iter().map(|argument| argument.as_ptr()).chain([std::ptr::null()]).collect();
-    unsafe { convoyOptMain(arguments.len() as _, pointers.as_ptr(), full_registry().to_raw()) as u8 }
 }
 
 /// Does `work`, and turns a panic into an error at the op.

@@ -1,11 +1,11 @@
 //! The `compile` command, and the flags of every command that compiles.
 
 use crate::program::{self, Reading};
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use clap::{CommandFactory, ValueEnum, error::ErrorKind};
 use convoy_bundle::{Bundle, Target};
 use convoy_compiler::{Candidates, Form, Machine, Options, Route};
-use convoy_ir::{Context, Module};
+use convoy_ir::{Context, Module, exec::Header};
 use convoy_rt::{DatabaseArgs, files::Array, note};
 use std::path::{Path, PathBuf};
 
@@ -145,6 +145,11 @@ impl CompileArgs {
             return self.winners(&mut module, &options)?.write(self.bundle_path()?);
         }
         convoy_compiler::lower(&mut module, &options)?;
+        if let Some(Header { target, .. }) = Header::of(module.operation())? {
+            let has_form = self.emit != Emit::Ptx || target != Target::Host;
+            let is_asked = self.compiling.target.is_none_or(|asked| asked == target);
+            ensure!(has_form && is_asked, "the program is lowered for {target} already");
+        }
         let form = match self.emit {
             Emit::Mlir => return program::write(&module, output, false),
             Emit::Bundle => return convoy_compiler::write_bundle(&module)?.write(self.bundle_path()?),

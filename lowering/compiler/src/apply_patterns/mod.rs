@@ -78,7 +78,10 @@ impl ApplyPatterns {
             return Err(refuse("is PDLL: turn it into PDL with 'mlir-pdll -x mlir' first"));
         }
         let source = std::fs::read(&self.file).map_err(|error| format!("cannot read {name}: {error}"));
-        let file = ir.parse(source.at(nowhere)?, &name)?;
+        let source = source.at(nowhere)?;
+        convoy_import::check_nesting(&name, &source)
+            .map_err(|error| Failure::from_error(ir.context(), error))?;
+        let file = ir.parse(source, &name)?;
         let mut patterns: Vec<_> = file.operations().into_iter().map(Pattern::new).try_collect()?;
         if let Some(only) = &self.only {
             patterns.retain(|pattern| pattern.name.as_ref() == Some(only));

@@ -1,0 +1,72 @@
+//! Upstream's tools as hosts of our dialects: the `mlir-opt` driver, the language server, and stock `mlir-opt`.
+
+use super::{context::full_registry, registry};
+use mlir_sys::MlirDialectRegistry;
+use std::ffi::{CStr, CString, OsString, c_char, c_int};
+use std::os::unix::ffi::OsStringExt;
+
+type Main = unsafe extern "C" fn(c_int, *const *const c_char, MlirDialectRegistry) -> c_int;
+
+unsafe extern "C" {
+    fn convoyOptMain(argc: c_int, argv: *const *const c_char, registry: MlirDialectRegistry) -> c_int;
+    fn convoyLspMain(argc: c_int, argv: *const *const c_char, registry: MlirDialectRegistry) -> c_int;
+}
+
+fn call(main: Main, arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments: Vec<_> =
+        arguments.into_iter().filter_map(|argument| CString::new(argument.into_vec()).ok()).collect();
+    let pointers: Vec<_> =
+        arguments.iter().map(|argument| argument.as_ptr()).chain([std::ptr::null()]).collect();
+    unsafe { main(arguments.len() as _, pointers.as_ptr(), full_registry().to_raw()) as u8 }
+}
+
+/// Runs upstream's `mlir-opt` driver, with our dialects and the registered passes, and returns its exit code.
+pub fn opt_main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    registry::register_upstream_passes();
+    call(convoyOptMain, arguments)
+}
+
+/// Runs upstream's language server on standard input and output, with our dialects, and returns its exit code.
+pub fn lsp_main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    call(convoyLspMain, arguments)
+}
+
+/// What a plugin's `mlirGetDialectPluginInfo` and `mlirGetPassPluginInfo` return.
+#[repr(C)]
+pub struct Plugin<Callback> {
+    api_version: u32,
+    name: *const c_char,
+    version: *const c_char,
+    callback: Callback,
+}
+
+/// A plugin of dialects.
+pub type DialectPlugin = Plugin<extern "C" fn(MlirDialectRegistry)>;
+/// A plugin of passes.
+pub type PassPlugin = Plugin<extern "C" fn()>;
+
+impl<Callback> Plugin<Callback> {
+    fn with(callback: Callback) -> Self {
+        const VERSION: &CStr =
+            match CStr::from_bytes_with_nul(concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes()) {
+                Ok(version) => version,
+                Err(_) => unreachable!(),
+            };
+        registry::leave_upstream_passes_to_host();
+        Self { api_version: 1, name: c"convoy".as_ptr(), version: VERSION.as_ptr(), callback }
+    }
+}
+
+impl DialectPlugin {
+    /// Adds our dialects to the host's.
+    pub fn dialects() -> Self {
+        Self::with(registry::convoyInsertDialects)
+    }
+}
+
+impl PassPlugin {
+    /// Has the host call `register`.
+    pub fn passes(register: extern "C" fn()) -> Self {
+        Self::with(register)
+    }
+}

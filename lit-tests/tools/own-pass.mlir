@@ -1,0 +1,19 @@
+// A crate outside the workspace gets its own conv-opt. With our versions and our target folder, it shares the
+// build of MLIR's bindings.
+// RUN: cd %root/examples/own-pass && cp ../../Cargo.lock . && cargo build --offline --target-dir %bin/..
+// RUN: own-opt %s --own-reciprocal --conv-fuse-elementwise --verify-diagnostics | FileCheck %s
+// RUN: own-opt %s --own-reciprocal=inexact | FileCheck %s --check-prefix=INEXACT --implicit-check-not=divf
+
+// CHECK: conv.map
+// CHECK: arith.constant 2.500000e-01
+// CHECK: arith.mulf
+// CHECK: arith.divf
+// INEXACT-COUNT-2: arith.mulf
+func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %four = arith.constant dense<4.0> : tensor<8xf32>
+  %three = arith.constant dense<3.0> : tensor<8xf32>
+  %0 = arith.divf %x, %four : tensor<8xf32>
+  // expected-remark @+1 {{1 / 3 is not exact}}
+  %1 = arith.divf %0, %three : tensor<8xf32>
+  return %1 : tensor<8xf32>
+}
