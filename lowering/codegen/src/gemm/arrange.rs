@@ -280,7 +280,7 @@ fn arrange_result(
     product.result = TensorType::new(product.sums, [&[product.parts], &matrix[..]].concat());
     if is_gradient {
         let rows = problem.filters * product.taps();
-        after.reshape([rows, product.span])?;
+        after.reshape([rows, product.columns() / product.taps()])?;
         after.resize(&[rows, product.channels])?;
         after.reshape([rows, run.taps[1], run.channels[1]])?;
         after.resize(&[rows, run.taps[0], run.channels[0]])?;

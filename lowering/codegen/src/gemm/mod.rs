@@ -8,6 +8,8 @@ mod arrange;
 mod chain;
 mod product;
 mod store;
+#[cfg(test)]
+mod tests;
 mod tiling;
 mod total;
 

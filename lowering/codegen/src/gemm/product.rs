@@ -168,7 +168,11 @@ impl Product {
 
     /// The columns of one group's product.
     pub fn columns(&self) -> usize {
-        if self.form == Form::Correlate { self.taps() * self.span } else { self.filters }
+        match self.form {
+            Form::Correlate if self.taps() == 1 => self.channels,
+            Form::Correlate => self.taps() * self.span,
+            _ => self.filters,
+        }
     }
 
     /// The length of the reduction: for each tap, or in a filter gradient in all.

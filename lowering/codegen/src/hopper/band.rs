@@ -58,3 +58,57 @@ fn with_gap(sweep: &Sweep) -> usize {
     let shared = (sweep.size as i64 - sweep.start).max(whole as i64 + sweep.start);
     shared.clamp(sweep.windows as i64, whole as i64) as usize
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gemm::{Arranged, Arrangement};
+    use convoy_semantics::{Convolution, ElementType, TensorType, random::Random};
+
+    /// The pixel that the copy engine brings for a row, or `None` for a zero.
+    fn pixel(product: &Product, row: usize, offsets: &[usize]) -> Option<Vec<i64>> {
+        let shape =
+            [usize::MAX].into_iter().chain(product.sweeps.iter().map(|sweep| sweep.windows)).collect_vec();
+        let place = TensorType::new(ElementType::I8, shape).coordinates(row);
+        let along = izip!(&product.sweeps, &place[1..], offsets).map(|(sweep, at, offset)| {
+            Some(sweep.start + (at * sweep.stride + offset) as i64)
+                .filter(|at| (0..sweep.size as i64).contains(at))
+        });
+        [Some(place[0] as i64)].into_iter().chain(along).collect()
+    }
+
+    #[test]
+    fn a_tap_finds_its_pixel_further_into_the_band() {
+        let mut random = Random::new(1);
+        for _ in 0..200 {
+            let axes = (0..random.between(1..=3)).map(|_| random.axis(7)).collect_vec();
+            let problem = Convolution::new(ElementType::F16, 2, 8, 8, axes);
+            let plain = Arrangement { fold: false, pack: 1, parts: 1, transposes: false, span_multiple: 1 };
+            let Ok(()) = Arranged::applies(&problem) else { continue };
+            let mut product = Arranged::new(&problem, plain).unwrap().product;
+            let Ok(bands) = bands(&mut product) else { continue };
+            let numbers = bands.iter().flat_map(|band| &band.taps).map(|tap| tap.0).sorted();
+            assert!(numbers.eq(0..product.taps()), "{problem}");
+
+            let sizes = |field: fn(&Sweep) -> usize| {
+                TensorType::new(ElementType::I8, product.sweeps.iter().map(field).collect_vec())
+            };
+            let (windows, taps) = (sizes(|sweep| sweep.windows), sizes(|sweep| sweep.taps));
+            let is_kept = |row: &usize| {
+                izip!(windows.coordinates(row % windows.count()), &product.sweeps)
+                    .all(|(at, sweep)| at < sweep.result)
+            };
+            for (row, band) in (0..product.windows()).filter(is_kept).cartesian_product(&bands) {
+                for &(tap, first) in &band.taps {
+                    let offsets = izip!(taps.coordinates(tap), &product.sweeps)
+                        .map(|(tap, sweep)| tap * sweep.offset_step);
+                    assert_eq!(
+                        pixel(&product, row + first, &band.offsets),
+                        pixel(&product, row, &offsets.collect_vec()),
+                        "{problem}"
+                    );
+                }
+            }
+        }
+    }
+}
