@@ -39,7 +39,10 @@ pub fn registers(tile: &Tile) -> usize {
     let kept = if is_gradient(tile) { tile.taps() } else { weights(tile) + operands };
     let live = tile.lanes * (kept + open_results(tile));
     // The more values there are, the more of their neighbours the assembler has under way at once.
-    20 + live + live.saturating_sub(48) / 3 + tile.loads_ahead() * tile.words()
+    let under_way = live.saturating_sub(48) / 3;
+    // In a loop over tiles, each row's address outlives its loads.
+    let addresses = if tile.rounds > 1 && !is_gradient(tile) { tile.reads().isqrt() } else { 0 };
+    20 + live + under_way + addresses + tile.loads_ahead() * tile.words()
 }
 
 /// The blocks, the threads in each, and the blocks that a multiprocessor holds at once.
