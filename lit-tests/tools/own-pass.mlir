@@ -2,7 +2,7 @@
 // build of MLIR's bindings.
 // RUN: cd %root/examples/own-pass && cp ../../Cargo.lock . && cargo build --offline --target-dir %bin/..
 // RUN: own-opt %s --own-reciprocal --conv-fuse-elementwise --verify-diagnostics | FileCheck %s
-// RUN: own-opt %s --own-reciprocal=inexact | FileCheck %s --check-prefix=INEXACT --implicit-check-not=divf
+// RUN: own-opt %s --own-reciprocal=inexact=true | FileCheck %s --check-prefix=INEXACT --implicit-check-not=divf
 
 // CHECK: conv.map
 // CHECK: arith.constant 2.500000e-01

@@ -17,7 +17,8 @@ impl Pass for Reciprocal {
         for operation in ir.operations() {
             let Some(Op::Elementwise(ScalarOp::Binary(Binary::Div))) = operation.op() else { continue };
             let ty = operation.result().tensor_type();
-            let Some(divisor) = operation.operand(1).splat().filter(|_| ty.element == ElementType::F32) else {
+            let Some(divisor) = operation.operand(1).splat().filter(|_| ty.element == ElementType::F32)
+            else {
                 continue;
             };
             let divisor = divisor.as_f64() as f32;
