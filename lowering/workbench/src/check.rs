@@ -1,7 +1,7 @@
 //! Following one program through a pipeline.
 
 use crate::Inputs;
-use crate::compare::{Mismatch, Tally, compare_bundle};
+use crate::compare::{Mismatch, Tally, compare_runs, run_candidates};
 use anyhow::{Result, anyhow};
 use convoy_bundle::Target;
 use convoy_ir::{Context, Diagnostic, Fidelity, Module, Stage, exec::Header, interpreter};
@@ -260,7 +260,7 @@ impl<'a> Trusted<'a> {
         if target != Target::Host && convoy_runtime::gpu_target().is_none() {
             return Ok(Verdict::Skipped(format!("it compiles for {target}, but there is no GPU to run it")));
         }
-        let tally = compare_bundle(bundle, &self.module()?, self.inputs)?;
+        let tally = compare_runs(&run_candidates(bundle, self.inputs)?, &self.module()?, self.inputs)?;
         let verdict = close(&tally);
         tally.mismatch.map_or(Ok(verdict), |mismatch| Err(Symptom::Changed(mismatch)))
     }

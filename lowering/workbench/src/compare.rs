@@ -6,7 +6,7 @@ use convoy_bundle::{Bundle, Step};
 use convoy_ir::{Module, interpreter};
 use convoy_runtime::Program;
 use convoy_semantics::Tensor;
-use convoy_semantics::check::{Expected, Report};
+use convoy_semantics::check::{Expected, Leeway, Report};
 use itertools::Itertools;
 use std::fmt;
 
@@ -69,29 +69,43 @@ impl Tally {
     }
 }
 
-/// Runs a bundle with each candidate of its choices in turn, and compares it with the interpreter on `reference`.
-pub(crate) fn compare_bundle(mut bundle: Bundle, reference: &Module, inputs: &[Inputs]) -> Result<Tally> {
-    let (mut tally, mut known) = (Tally::default(), None);
-    for round in 1.. {
+/// What a bundle gave with one selection of candidates.
+pub(crate) struct Run {
+    pub candidates: Vec<String>,
+    pub leeway: Leeway,
+    /// The results for each set of inputs.
+    pub results: Vec<Vec<Tensor>>,
+}
+
+/// Runs a bundle with each candidate of its choices in turn.
+pub(crate) fn run_candidates(mut bundle: Bundle, inputs: &[Inputs]) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    loop {
         let program = Program::load(&bundle, &Default::default())?;
-        let (mut executor, leeway) = (program.executor()?, program.leeway());
-        let expected = match known.take() {
-            Some((same, expected)) if same == leeway => expected,
-            _ => {
-                let entry = reference.entry()?;
-                let expect = |inputs: &Inputs| interpreter::expect(entry, &inputs.tensors, leeway);
-                inputs.iter().map(expect).collect::<Result<Vec<_>, _>>()?
-            }
+        let mut executor = program.executor()?;
+        let run = |inputs: &Inputs| {
+            executor.run(&inputs.tensors).with_context(|| format!("on the {} inputs", inputs.name))
         };
-        let taken = program.taken().iter().map(|taken| taken.name.clone()).collect_vec();
-        for (inputs, expected) in inputs.iter().zip(&expected) {
-            let found =
-                executor.run(&inputs.tensors).with_context(|| format!("on the {} inputs", inputs.name))?;
-            tally.add_bounded(inputs, &taken, expected, &found)?;
+        runs.push(Run {
+            candidates: program.taken().iter().map(|taken| taken.name.clone()).collect(),
+            leeway: program.leeway(),
+            results: inputs.iter().map(run).try_collect()?,
+        });
+        if rotate_candidates(&mut bundle) <= runs.len() {
+            return Ok(runs);
         }
-        known = Some((leeway, expected));
-        if tally.mismatch.is_some() || rotate_candidates(&mut bundle) <= round {
-            break;
+    }
+}
+
+/// Compares runs with the interpreter's results for `reference`.
+pub(crate) fn compare_runs(runs: &[Run], reference: &Module, inputs: &[Inputs]) -> Result<Tally> {
+    let mut tally = Tally::default();
+    for (set, inputs) in inputs.iter().enumerate() {
+        for alike in runs.chunk_by(|left, right| left.leeway == right.leeway) {
+            let expected = interpreter::expect(reference.entry()?, &inputs.tensors, alike[0].leeway)?;
+            for run in alike {
+                tally.add_bounded(inputs, &run.candidates, &expected, &run.results[set])?;
+            }
         }
     }
     Ok(tally)

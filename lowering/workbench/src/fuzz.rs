@@ -3,10 +3,12 @@
 //! A batch of programs is compiled as one, and tried in a process of its own. So a crash, a hang or a fault on the
 //! GPU costs one batch, and the driver's PTX compiler, which is serial within a process, runs on all cores.
 
-use crate::compare::compare_bundle;
-use crate::{Graph, Inputs, random_program, seeded_inputs};
+use crate::compare::{compare_runs, run_candidates};
+use crate::stepwise::Stepwise;
+use crate::{Check, Graph, Inputs, random_program, seeded_inputs};
 use anyhow::{Context as _, Result, bail};
 use convoy_bundle::Bundle;
+use convoy_compiler::Options;
 use convoy_ir::{Context, Module};
 use convoy_semantics::random::Random;
 use std::io::{Read, Seek};
@@ -20,6 +22,7 @@ use std::time::{Duration, Instant};
 pub struct Batch<'c> {
     /// The function.
     pub module: Module<'c>,
+    context: Context<'c>,
     graph: Graph,
     inputs: Vec<Inputs>,
 }
@@ -38,20 +41,27 @@ impl<'c> Batch<'c> {
             }
             all.append(&program);
         }
-        Ok(Self { module: all.module(context)?, graph: all, inputs })
+        Ok(Self { module: all.module(context)?, context, graph: all, inputs })
     }
 
-    /// The function once more, for the compiler to use up.
-    pub fn copy(&self, context: Context<'c>) -> Result<Module<'c>> {
-        self.graph.module(context)
+    /// Compiles the function.
+    pub fn compile(&self, options: &Options) -> Result<Bundle> {
+        convoy_compiler::compile(&mut self.graph.module(self.context)?, options)
     }
 
-    /// Runs the bundle that the batch was compiled to, and fails if a result is wrong.
-    pub fn compare(&self, bundle: Bundle) -> Result<()> {
-        match compare_bundle(bundle, &self.module, &self.inputs)?.mismatch {
-            Some(mismatch) => bail!("{mismatch}"),
-            None => Ok(()),
-        }
+    /// Takes the batch through a check, and fails if a step goes wrong.
+    pub fn check(self, check: &Check) -> Result<()> {
+        check
+            .run(self.context, self.module, &self.inputs, |_, _| {})?
+            .map_or(Ok(()), |fault| bail!("{fault}"))
+    }
+
+    /// Runs the bundle that these options made of the batch, and fails if a result is wrong.
+    pub fn compare(&self, bundle: Bundle, options: &Options) -> Result<()> {
+        let runs = run_candidates(bundle, &self.inputs)?;
+        let Some(mismatch) = compare_runs(&runs, &self.module, &self.inputs)?.mismatch else { return Ok(()) };
+        let is_right = Stepwise::of(&self.graph).proves(self.context, options, &self.inputs, &runs)?;
+        if is_right { Ok(()) } else { bail!("{mismatch}") }
     }
 }
 

@@ -10,6 +10,7 @@ mod generate;
 mod graph;
 mod inputs;
 mod reduce;
+mod stepwise;
 
 pub use check::{Check, Fault, Symptom, Verdict};
 pub use compare::Mismatch;

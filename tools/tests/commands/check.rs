@@ -182,6 +182,25 @@ fn random_programs_match_on_the_cpu() {
     assert!(!folder.path("fuzz-failures").exists());
 }
 
+/// The programs have a filter whose channels are all alike, and a product of rounded sums.
+#[test]
+fn errors_that_add_up_are_judged_step_by_step() {
+    for seed in [996, 2607] {
+        let stdout =
+            Folder::with("").expect(0, &format!("fuzz --backend cpu --count 1 --seed {seed}")).stdout;
+        assert!(stdout.starts_with("1 of 1"));
+    }
+}
+
+#[test]
+fn random_programs_keep_their_values_on_the_way_to_cudnn() {
+    let line = "fuzz --backend interp --count 200 --pipeline conv-to-cudnn-pipeline";
+    let stdout = Folder::with("").expect(0, line).stdout;
+    assert_eq!(stdout, "200 of 200 programs keep their values through each pass\n");
+    let line = format!("fuzz --backend interp --count 40 --max-failures 1 {WRONG}");
+    assert!(with_patterns("").expect(1, &line).stdout.contains(".mlir: pattern @DropClamp"));
+}
+
 #[test]
 fn fuzz_saves_a_failure_that_check_finds_again() {
     let folder = with_patterns("");

@@ -3,34 +3,37 @@
 use crate::compile::{Backend, Compiling, wrong_usage};
 use crate::{lit, program};
 use anyhow::{Result, bail};
+use convoy_compiler::Options;
 use convoy_ir::{Context, Fidelity, Stage};
 use convoy_rt::{TensorArgs, note, print_line};
 use convoy_workbench::{Check, Fault, Graph, Inputs, Reduced, reduce, seeded_inputs};
 use std::path::PathBuf;
 
-/// The flags that say what a program is checked against.
+/// The flags that say what programs are taken through.
 #[derive(clap::Args)]
-struct Checking {
-    /// The program
-    program: PathBuf,
+pub struct Checking {
     #[command(flatten)]
-    compiling: Compiling,
-    /// The seed of the inputs
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
+    pub compiling: Compiling,
     /// Let this pass change values within the comparator's bounds; may be repeated
     #[arg(long, value_name = "PASS")]
     reassociating: Vec<String>,
 }
 
+/// What those flags come to.
+pub struct Setting {
+    pub options: Options,
+    pub check: Check,
+    /// The flags that ask for it again.
+    pub flags: Vec<String>,
+}
+
 impl Checking {
-    /// The check, and the flags that ask for it again, but for the seed.
-    fn check(&mut self, context: Context) -> Result<(Check, Vec<String>)> {
+    pub fn setting(&mut self, context: Context, runs_here: bool) -> Result<Setting> {
         let (backend, runs) = (self.compiling.backend, self.compiling.backend != Backend::Interp);
         if !runs {
             self.compiling.backend = Backend::Auto;
         }
-        let options = self.compiling.options(true);
+        let options = self.compiling.options(runs_here);
         let mut stages = Stage::all(context, &convoy_compiler::pipeline(&options, runs))?;
         let mut flags = lit::flags(backend, &options);
         for name in &self.reassociating {
@@ -41,14 +44,19 @@ impl Checking {
             named.for_each(|stage| stage.fidelity = Fidelity::Reassociating);
             flags.push(format!("--reassociating={name}"));
         }
-        Ok((Check { stages, runs }, flags))
+        Ok(Setting { options, check: Check { stages, runs }, flags })
     }
 }
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
+    /// The program
+    program: PathBuf,
     #[command(flatten)]
     checking: Checking,
+    /// The seed of the inputs
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
     /// A .npz, .npy or safetensors file of arguments; may be repeated [default: four kinds of seeded values]
     #[arg(long, value_name = "FILE")]
     inputs: Vec<PathBuf>,
@@ -56,8 +64,9 @@ pub struct CheckArgs {
 
 impl CheckArgs {
     pub fn run(mut self, context: Context) -> Result<()> {
-        let ((check, _), tensors) = (self.checking.check(context)?, TensorArgs::with_inputs(self.inputs));
-        let Checking { program, compiling, seed, .. } = self.checking;
+        let check = self.checking.setting(context, true)?.check;
+        let Self { program, checking: Checking { compiling, .. }, seed, inputs } = self;
+        let tensors = TensorArgs::with_inputs(inputs);
         let module = compiling.reading.import(context, &program::read(&program)?, tensors.arrays()?)?;
         let inputs = if tensors.inputs.is_empty() {
             seeded_inputs(&module, seed)?
@@ -91,8 +100,13 @@ fn both_sides(Fault { culprit, before, after, .. }: &Fault) -> String {
 
 #[derive(clap::Args)]
 pub struct ReduceArgs {
+    /// The program
+    program: PathBuf,
     #[command(flatten)]
     checking: Checking,
+    /// The seed of the inputs
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
     /// Write the test to this file [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -100,8 +114,9 @@ pub struct ReduceArgs {
 
 impl ReduceArgs {
     pub fn run(mut self, context: Context) -> Result<()> {
-        let ((check, flags), output) = (self.checking.check(context)?, self.output.as_deref());
-        let Checking { program, compiling, seed, .. } = self.checking;
+        let Setting { check, flags, .. } = self.checking.setting(context, true)?;
+        let Self { program, checking: Checking { compiling, .. }, seed, output } = self;
+        let output = output.as_deref();
         let graph = Graph::read(&compiling.reading.import(context, &program::read(&program)?, &[])?)?;
         let size = |graph: &Graph| format!("ops: {}, elements: {}", graph.ops(), graph.elements());
         note(size(&graph));

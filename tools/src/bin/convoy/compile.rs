@@ -36,7 +36,7 @@ pub struct Compiling {
     target: Option<Target>,
     /// How many generated kernels each convolution gets to choose from [default: 3 for a GPU, 1 for the CPU]
     #[arg(long, value_name = "N|all")]
-    candidates: Option<Candidates>,
+    pub candidates: Option<Candidates>,
     /// The passes to run on tensors, as in conv-opt's --pass-pipeline; the word 'default' stands for the usual ones
     #[arg(long, value_name = "PASSES")]
     pipeline: Option<String>,

@@ -1,10 +1,11 @@
 //! The `fuzz` command.
 
-use crate::compile::{Compiling, wrong_usage};
+use crate::check::{Checking, Setting};
+use crate::compile::wrong_usage;
 use crate::{lit, program};
 use anyhow::{Context as _, Result, ensure};
 use convoy_bundle::Bundle;
-use convoy_compiler::{Candidates, Options};
+use convoy_compiler::Candidates;
 use convoy_ir::{Context, Mlir};
 use convoy_rt::print_line;
 use convoy_workbench::fuzz::{Batch, Campaign, Finding};
@@ -18,7 +19,7 @@ use std::time::Duration;
 #[derive(clap::Args)]
 pub struct FuzzArgs {
     #[command(flatten)]
-    compiling: Compiling,
+    checking: Checking,
     /// The seed of the first program; the others count up from it
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -52,22 +53,30 @@ pub struct FuzzArgs {
 }
 
 impl FuzzArgs {
-    pub fn run(&self, context: Context) -> Result<()> {
-        let mut options = self.compiling.options(!self.compile_only);
-        options.candidates.get_or_insert(Candidates(1));
+    pub fn run(mut self, context: Context) -> Result<()> {
+        self.checking.compiling.candidates.get_or_insert(Candidates(1));
+        let setting = self.checking.setting(context, !self.compile_only)?;
         if let [start, end] = self.worker[..] {
-            return self.work(context, start..end, &options);
+            return self.work(context, start..end, &setting);
+        }
+        let (Setting { options, check, flags }, compiles) = (&setting, setting.check.runs);
+        if !compiles && (self.compile_only || self.bundles.is_some()) {
+            wrong_usage("the interpreter compiles nothing, so it takes neither --compile-only nor --bundles");
         }
         let end = self.seed.checked_add(self.count.get());
         let seeds =
             self.seed..end.unwrap_or_else(|| wrong_usage("--seed plus --count is past the last seed"));
         let target = options.machine.target;
         ensure!(
-            self.compile_only || !options.machine.is_gpu() || convoy_runtime::gpu_target().is_some(),
+            self.compile_only
+                || !compiles
+                || !options.machine.is_gpu()
+                || convoy_runtime::gpu_target().is_some(),
             "there is no GPU to run code for {target}; --compile-only needs none"
         );
         // What fails without any program, such as a misspelt pass, is no finding.
-        convoy_compiler::lower(&mut Batch::new(context, 0..0)?.module, &options)?;
+        let mut empty = Batch::new(context, 0..0)?.module;
+        check.stages.iter().try_for_each(|stage| empty.run(&stage.text).map(drop))?;
 
         let (own, failures) = (std::env::current_exe()?, AtomicUsize::new(0));
         let worker = |Range { start, end }: Range<u64>| {
@@ -81,34 +90,40 @@ impl FuzzArgs {
         let jobs = self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let (batch, timeout) = (self.batch.get(), Duration::from_secs(self.timeout.get()));
         let passed = Campaign { seeds, batch, jobs, timeout, worker: &worker }.run(|finding| {
-            self.save(&finding, &options)?;
+            self.save(&finding, flags)?;
             Ok(failures.fetch_add(1, Relaxed) + 1 < self.max_failures.get())
         })?;
-        let verb = if self.compile_only { "compile for" } else { "match the interpreter on" };
-        print_line(format_args!("{passed} of {} programs {verb} {target}", self.count))?;
+        let outcome = match (compiles, self.compile_only) {
+            (false, _) => "keep their values through each pass".to_owned(),
+            (_, true) => format!("compile for {target}"),
+            _ => format!("match the interpreter on {target}"),
+        };
+        print_line(format_args!("{passed} of {} programs {outcome}", self.count))?;
         let failures = failures.into_inner();
         ensure!(failures == 0, "failures saved in {}: {failures}", self.failures.display());
         Ok(())
     }
 
-    fn work(&self, context: Context, seeds: Range<u64>, options: &Options) -> Result<()> {
-        let batch = Batch::new(context, seeds)?;
-        let compile = || convoy_compiler::compile(&mut batch.copy(context)?, options);
+    fn work(&self, context: Context, seeds: Range<u64>, setting: &Setting) -> Result<()> {
+        let (batch, Setting { options, check, flags }) = (Batch::new(context, seeds)?, setting);
+        if !check.runs {
+            return batch.check(check);
+        }
+        let compile = || batch.compile(options);
         // The name ties a bundle to its programs and its flags.
         let path = self.bundles.as_ref().map(|folder| {
-            let flags = lit::flags(self.compiling.backend, options);
             let name = convoy_bundle::hash(format!("{flags:?}{}", batch.module).as_bytes());
             folder.join(&name[..16]).with_extension("convoy")
         });
         match (path, self.compile_only) {
             (Some(path), true) => make_folder_of(&path).and_then(|()| compile()?.write(path)),
             (None, true) => compile().map(drop),
-            (Some(path), false) if path.exists() => batch.compare(Bundle::read(path)?),
-            (_, false) => batch.compare(compile()?),
+            (Some(path), false) if path.exists() => batch.compare(Bundle::read(path)?, options),
+            (_, false) => batch.compare(compile()?, options),
         }
     }
 
-    fn save(&self, Finding { seeds, complaint }: &Finding, options: &Options) -> Result<()> {
+    fn save(&self, Finding { seeds, complaint }: &Finding, flags: &[String]) -> Result<()> {
         let count = seeds.end - seeds.start;
         // Each program of a batch has the inputs of its own seed, which only this command can make again.
         let (name, command) = match count {
@@ -117,7 +132,7 @@ impl FuzzArgs {
         };
         let path = self.failures.join(name).with_extension("mlir");
         make_folder_of(&path)?;
-        let flags = lit::words(&lit::flags(self.compiling.backend, options), Some(&path));
+        let flags = lit::words(flags, Some(&path));
         let (head, mlir) =
             (lit::test(&format!("{command} {flags} --seed={}", seeds.start), complaint), Mlir::new());
         program::write_text(
