@@ -93,7 +93,8 @@ fn bound(formula: &Formula, step: &Step, known: &[(Scalar, f64)]) -> (Scalar, f6
         let distance = (there.as_f64() - exact.as_f64()).abs();
         slack = if distance.is_nan() { f64::INFINITY } else { slack.max(distance) };
     }
-    // The exceptions: equality holds inside an interval, and a quotient has a pole there.
+    // The exceptions: equality holds inside an interval, a quotient or a power has a pole there, and a remainder
+    // starts again.
     let [(a, a_slack), (b, b_slack), _] = inputs.map(|(value, slack)| (value.as_f64(), slack));
     match step.op {
         ScalarOp::Compare(Predicate::Eq | Predicate::Ne)
@@ -102,6 +103,16 @@ fn bound(formula: &Formula, step: &Step, known: &[(Scalar, f64)]) -> (Scalar, f6
             slack = 1.0
         }
         ScalarOp::Binary(Binary::Div) if b_slack > 0.0 && b.abs() <= b_slack => slack = f64::INFINITY,
+        ScalarOp::Binary(Binary::Pow) if a_slack > 0.0 && a.abs() <= a_slack && b < b_slack => {
+            slack = f64::INFINITY
+        }
+        ScalarOp::Binary(Binary::Rem) if uncertain != 0 => {
+            let (least, most) =
+                ((a.abs() - a_slack) / (b.abs() + b_slack), (a.abs() + a_slack) / (b.abs() - b_slack));
+            if least.trunc() != most.trunc() {
+                slack = slack.max(value.as_f64().abs()).max(b.abs() + b_slack - value.as_f64().abs());
+            }
+        }
         ScalarOp::Convert(_) if !step.ty.is_float() && value != exact && uncertain != 0 => {
             slack = wrapped(step.ty, value, slack)
         }

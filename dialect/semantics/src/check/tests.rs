@@ -126,3 +126,23 @@ fn a_sample_agrees_with_the_whole_and_finds_a_wrong_end() {
         assert!(!sample.compare(&wrong).unwrap().matches(), "seed {seed}");
     }
 }
+
+/// What is expected of `op(a, b)` if `a` is known to within `slack`, and whether `found` passes for it.
+fn passes(op: Binary, (a, slack): (f64, f64), b: f64, found: f64) -> bool {
+    let single = |element, value: f64| Tensor::splat(TensorType::new(element, [1]), value.into());
+    let a = Expected { slack: Some(single(F64, slack)), reproducible: false, ..single(F32, a).into() };
+    let operands = [a, single(F32, b).into()];
+    matches(&expect(&ScalarOp::Binary(op).into(), &operands, Leeway::default()).unwrap(), &single(F32, found))
+}
+
+#[test]
+fn the_ends_of_an_interval_do_not_bound_a_power_or_a_remainder() {
+    // A sum that overflowed may be finite where more precision is kept.
+    assert!(passes(Binary::Pow, (f64::INFINITY, f64::INFINITY), -0.03, 0.71));
+    assert!(!passes(Binary::Pow, (f64::INFINITY, 0.0), -0.03, 0.71));
+    assert!(passes(Binary::Pow, (0.5, 1.0), -2.0, 100.0));
+    assert!(!passes(Binary::Pow, (0.5, 0.25), -2.0, 100.0));
+    assert!(passes(Binary::Rem, (100.25, 2.0), 1.0, 0.875));
+    assert!(!passes(Binary::Rem, (100.25, 0.125), 1.0, 0.875));
+    assert!(!passes(Binary::Rem, (100.25, 2.0), 1.0, 1.5));
+}
