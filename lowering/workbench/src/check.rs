@@ -68,7 +68,7 @@ impl fmt::Display for Verdict {
 #[derive(Debug)]
 pub enum Symptom {
     /// It gave other values.
-    Changed(Mismatch),
+    Changed(Box<Mismatch>),
     /// It ended with an error.
     Failed(anyhow::Error),
 }
@@ -195,7 +195,7 @@ impl<'a> Trusted<'a> {
             let names = choices.iter().map(|all| all[candidate.min(all.len() - 1)].0.clone()).collect_vec();
             is_same &= self.compare(&found, &names, fidelity, &mut tally)?;
             if let Some(mismatch) = tally.mismatch {
-                return Err(Symptom::Changed(mismatch));
+                return Err(Symptom::Changed(mismatch.into()));
             }
         }
         (self.text, self.values) = (text, values);
@@ -262,7 +262,7 @@ impl<'a> Trusted<'a> {
         }
         let tally = compare_runs(&run_candidates(bundle, self.inputs)?, &self.module()?, self.inputs)?;
         let verdict = close(&tally);
-        tally.mismatch.map_or(Ok(verdict), |mismatch| Err(Symptom::Changed(mismatch)))
+        tally.mismatch.map_or(Ok(verdict), |mismatch| Err(Symptom::Changed(mismatch.into())))
     }
 }
 
