@@ -95,7 +95,7 @@ def sweep_parts(folder: pathlib.Path) -> Iterator[Record]:
             for number, share in shares(found, processes or len(found)):
                 label, needs = f"{target}-{name}-{number}", {"target": target}
                 if name == "memcheck":
-                    watch = ["compute-sanitizer", "--error-exitcode", "1"]
+                    watch = ["compute-sanitizer", "--error-exitcode", "1", "--show-backtrace", "no"]
                     yield part(label, "results", *watch, "convoy", "run", "--check", *flags, *share, **needs)
                 else:
                     total = count(share, "conv.choice")

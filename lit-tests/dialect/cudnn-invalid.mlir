@@ -65,6 +65,21 @@ func.func @crop(%x: tensor<4x4x4xf32>, %w: tensor<4x1x4xf32>) {
 
 // -----
 
+func.func @window_just_fits(%x: tensor<4x2x4xf32>, %w: tensor<4x4x4xf32>) {
+  %0 = cudnn.forward %x, %w layout(nwc, ksc -> nwc) pad [[1, 2]] : (tensor<4x2x4xf32>, tensor<4x4x4xf32>) -> tensor<4x2x4xf32>
+  return
+}
+
+// -----
+
+func.func @window_needs_uneven_padding(%x: tensor<4x2x4xf32>, %w: tensor<4x5x4xf32>) {
+  // expected-error @+1 {{cuDNN needs a window to fit within the even part of the padding, but spatial dimension 0 has 4 elements there and a dilated filter of 5}}
+  %0 = cudnn.forward %x, %w layout(nwc, ksc -> nwc) pad [[1, 2]] : (tensor<4x2x4xf32>, tensor<4x5x4xf32>) -> tensor<4x1x4xf32>
+  return
+}
+
+// -----
+
 func.func @input_dilation(%x: tensor<4x4x4xf32>, %w: tensor<4x1x4xf32>) {
   // expected-error @+1 {{cuDNN cannot dilate its input, but spatial dimension 0 has input dilation 2}}
   %0 = cudnn.forward %x, %w layout(nwc, ksc -> nwc) input_dilation [2] : (tensor<4x4x4xf32>, tensor<4x1x4xf32>) -> tensor<4x7x4xf32>

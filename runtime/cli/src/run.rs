@@ -2,8 +2,8 @@
 
 use crate::choices::ChoiceArgs;
 use crate::files::{self, Array};
-use crate::output::print_line;
-use anyhow::Result;
+use crate::output::{note, print_line, size};
+use anyhow::{Result, ensure};
 use convoy_bundle::Bundle;
 use convoy_semantics::check::Leeway;
 use convoy_semantics::{Port, Tensor};
@@ -66,6 +66,9 @@ pub struct RunArgs {
     /// How choices are settled.
     #[command(flatten)]
     pub choices: ChoiceArgs,
+    /// Run N more times, fail if any result's bits change, and say how much memory grew
+    #[arg(long, value_name = "N")]
+    repeat: Option<usize>,
 }
 
 /// What a check of a run needs.
@@ -83,7 +86,22 @@ impl RunArgs {
     pub fn run(&self, bundle: &Bundle) -> Result<Ran> {
         let inputs = self.tensors.read_inputs(&bundle.manifest.inputs)?;
         let program = self.choices.load(bundle)?;
-        let outputs = program.executor()?.run(&inputs)?;
+        let mut executor = program.executor()?;
+        let outputs = executor.run(&inputs)?;
+        if let Some(count) = self.repeat {
+            let before = program.memory_in_use()?;
+            for run in 1..=count {
+                ensure!(
+                    executor.run(&inputs)? == outputs,
+                    "the results of repeat {run} differ from the first run's"
+                );
+            }
+            let after = program.memory_in_use()?;
+            let [host, gpu] = [0, 1].map(|place| size(after[place].saturating_sub(before[place])));
+            note(format!(
+                "{count} more runs gave the same bits; memory grew by {host} on the host and {gpu} on the GPU"
+            ));
+        }
         self.tensors.write_outputs(&bundle.manifest.outputs, &outputs)?;
         Ok(Ran { inputs, outputs, leeway: program.leeway() })
     }

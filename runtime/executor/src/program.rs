@@ -126,6 +126,15 @@ impl Program {
         self.processor.name()
     }
 
+    /// The bytes that this process has resident on the host, and that all processes together use on its GPU.
+    pub fn memory_in_use(&self) -> Result<[usize; 2]> {
+        let status = std::fs::read_to_string("/proc/self/status").context("cannot read the memory in use")?;
+        let resident =
+            status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
+        let host = resident.context("cannot read the memory in use")?.parse::<usize>()? << 10;
+        Ok([host, if let Processor::Gpu(device) = self.processor { device.memory_in_use()? } else { 0 }])
+    }
+
     /// The version of cuDNN, if a candidate that was taken calls it.
     pub fn cudnn(&self) -> Option<&str> {
         self.taken.iter().find_map(|taken| taken.cudnn.as_deref())

@@ -69,6 +69,14 @@ fn validate_window(problem: &Convolution) -> Result<()> {
             "cuDNN cannot dilate its input, but spatial dimension {index} has input dilation {}",
             axis.input_dilation
         );
+        // Some engines size their work by one side's padding, and end the process if no window fits in that.
+        let least = axis.input as i64 + 2 * axis.low.min(axis.high);
+        ensure!(
+            least >= axis.effective_taps() as i64,
+            "cuDNN needs a window to fit within the even part of the padding, but spatial dimension {index} has \
+             {least} elements there and a dilated filter of {}",
+            axis.effective_taps()
+        );
     }
     Ok(())
 }

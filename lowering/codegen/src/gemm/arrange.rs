@@ -1,6 +1,7 @@
 //! Rewriting a convolution as a product whose rows are aligned and wide enough.
 
 use super::chain::Chain;
+use super::merge::{self, Merged};
 use super::total::Total;
 use super::{Form, PIECE, Product, Sweep};
 use crate::kernel::Generator;
@@ -14,6 +15,8 @@ use convoy_semantics::{Axis, Convolution, ElementType, Map, Op, Pad, TensorType,
 pub struct Arrangement {
     /// Takes the filter's width and the channels as one run of channels, for an image that has few.
     pub fold: bool,
+    /// Takes all phases of a strided input gradient as columns of one forward convolution, for few channels.
+    pub merge: bool,
     /// This many groups become one, with zeros where they do not meet.
     pub pack: usize,
     /// The reduction is cut into this many parts, which a second kernel adds in order.
@@ -66,7 +69,8 @@ impl Arranged {
 
     /// The arrangements that are worth a try, but for their parts and what depends on the kernel.
     pub fn space(problem: &Convolution) -> Vec<Arrangement> {
-        let plain = Arrangement { fold: false, pack: 1, parts: 1, transposes: false, span_multiple: 1 };
+        let plain =
+            Arrangement { fold: false, merge: false, pack: 1, parts: 1, transposes: false, span_multiple: 1 };
         let inner = if problem.direction == BackwardInput {
             problem.group_filters()
         } else {
@@ -78,7 +82,9 @@ impl Arranged {
             [32, 64, 128].map(|row| (1..=row / bytes).rfind(|&pack| problem.groups.is_multiple_of(pack)));
         let packed = packs.into_iter().flatten().map(|pack| Arrangement { pack, ..plain });
         let folded = (bytes < 64 && Self::folds(problem)).then_some(Arrangement { fold: true, ..plain });
-        let mut all: Vec<_> = [plain].into_iter().chain(packed).chain(folded).collect();
+        let merged = (problem.channels <= 32 && merge::applies(problem))
+            .then_some(Arrangement { merge: true, ..plain });
+        let mut all: Vec<_> = [plain].into_iter().chain(packed).chain(folded).chain(merged).collect();
         all.dedup();
         all
     }
@@ -90,7 +96,15 @@ impl Arranged {
 
     /// Arranges a convolution that [`Self::applies`] accepts.
     pub fn new(problem: &Convolution, arrangement: Arrangement) -> Result<Self> {
-        let Arrangement { fold, pack, parts, transposes, span_multiple } = arrangement;
+        let Arrangement { fold, merge, pack, parts, transposes, span_multiple } = arrangement;
+        if merge {
+            let Merged { mut filter, forward, result } = merge::merge(problem)?;
+            let mut arranged = Self::new(&forward, Arrangement { merge: false, ..arrangement })?;
+            filter.append(&arranged.before[1]);
+            arranged.after.append(&result);
+            (arranged.before[1], arranged.finish) = (filter, problem.epilogue.clone());
+            return Ok(arranged);
+        }
         ensure!(
             pack > 0 && problem.groups.is_multiple_of(pack),
             "pack is {pack}, which does not divide {} groups",

@@ -33,6 +33,13 @@ impl Chain {
         Ok(())
     }
 
+    /// Goes on with a chain that starts where this one ends.
+    pub(super) fn append(&mut self, next: &Self) {
+        self.stages.extend_from_slice(&next.stages);
+        self.traffic.extend(&next.traffic);
+        self.ty = next.ty.clone();
+    }
+
     pub(super) fn reshape(&mut self, shape: impl Into<Vec<usize>>) -> Result<()> {
         self.push(Op::Reshape { shape: shape.into() }, Vec::new())
     }

@@ -6,6 +6,7 @@
 
 mod arrange;
 mod chain;
+mod merge;
 mod product;
 mod store;
 #[cfg(test)]

@@ -88,11 +88,11 @@ fn every_arrangement_keeps_the_sums() {
             let [image, other] = [0, 1].map(|index| follow(&before[index], operands[index].clone()));
             let found = follow(&after, multiply(&product, &image, &other));
             assert_eq!(found.bytes(), expected.bytes(), "{problem} as {arrangement:?}");
-            seen.push((problem.direction, arrangement.fold, arrangement.pack > 1));
+            seen.push((problem.direction, arrangement.fold || arrangement.merge, arrangement.pack > 1));
         }
     }
     use Direction::*;
-    let folded = [(Forward, true, false), (BackwardFilter, true, false)];
+    let folded = [(Forward, true, false), (BackwardInput, true, false), (BackwardFilter, true, false)];
     for kind in iproduct!([Forward, BackwardInput, BackwardFilter], [false], [false, true]).chain(folded) {
         assert!(seen.contains(&kind), "no case of {kind:?}");
     }

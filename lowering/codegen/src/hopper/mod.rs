@@ -36,6 +36,8 @@ pub struct Hopper {
     stages: Option<usize>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     fold: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    merge: bool,
     /// Each block keeps its columns of the filter in shared memory, and loads the image in bands.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     resident: bool,
@@ -72,6 +74,7 @@ impl Hopper {
 
         let mut arrangement = Arrangement {
             fold,
+            merge: self.merge,
             pack: self.pack.unwrap_or(1),
             parts: self.parts.unwrap_or(1),
             transposes: bytes == 2 && !constant_filter && columns.is_multiple_of(16),

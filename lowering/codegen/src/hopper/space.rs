@@ -31,7 +31,12 @@ pub fn schedules(problem: &Convolution) -> Vec<Hopper> {
         else {
             continue;
         };
-        let base = Hopper { fold: arrangement.fold, pack: unless_one(arrangement.pack), ..Hopper::default() };
+        let base = Hopper {
+            fold: arrangement.fold,
+            merge: arrangement.merge,
+            pack: unless_one(arrangement.pack),
+            ..Hopper::default()
+        };
         for ((rows, team, turns), columns) in iproduct!(SHAPES, widths(&product)) {
             let whole = Hopper { rows, columns, team: unless_one(team), turns: unless_one(turns), ..base };
             let tiles = product.rows().div_ceil(rows) * product.columns().div_ceil(columns) * product.groups;

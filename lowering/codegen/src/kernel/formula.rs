@@ -113,7 +113,8 @@ impl Val<'_> {
             Binary::And => self & other,
             Binary::Or => self | other,
             Binary::Xor => self ^ other,
-            Binary::ShiftLeft => other.below(bits).select(self << other, 0),
+            // For a GPU, LLVM 22 turns a select on the amount into a shift by the amount's low 32 bits.
+            Binary::ShiftLeft => (self << (other & (bits - 1))) & -other.below(bits).to(self.element()),
             Binary::ShiftRight => self.binary("arith.shrsi", other.below(bits).select(other, bits - 1)),
         }
     }

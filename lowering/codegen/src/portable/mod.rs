@@ -40,6 +40,8 @@ pub struct Portable {
     stages: Option<usize>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     fold: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    merge: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pack: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -61,6 +63,7 @@ impl Portable {
     ) -> Result<(Arranged, PortableKernel)> {
         let arrangement = Arrangement {
             fold: self.fold,
+            merge: self.merge,
             pack: self.pack.unwrap_or(1),
             parts: self.parts.unwrap_or(1),
             transposes: problem.element != I8 && !constant_filter,
@@ -167,6 +170,7 @@ impl Solver for Portable {
                     depth: unless(64, depth),
                     stages: None,
                     fold,
+                    merge: arrangement.merge,
                     pack,
                     parts: None,
                 };

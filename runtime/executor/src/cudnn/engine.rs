@@ -32,11 +32,14 @@ impl fmt::Display for Engine {
 }
 
 impl Engine {
-    /// Whether cuDNN 9.19 suggests this engine for a problem that it gets wrong. The trial would refuse it too, but
-    /// these read outside their buffers, which may end the process.
+    /// Whether cuDNN 9.19 suggests this engine for a problem that it gets wrong, in a way that a trial cannot be left to
+    /// find.
     pub fn is_known_wrong(&self, problem: &Problem, form: Form) -> bool {
         let has_scaled_side = problem.fusion.side.is_some_and(|side| side.scale.is_some());
         match (problem.convolution.direction, self.index) {
+            // It rounds each tap's sums to 16 bits, which shows in too few elements.
+            (Direction::BackwardInput, 2) => problem.convolution.element.bytes() == 2,
+            // These two read outside their buffers, which may end the process.
             (Direction::BackwardFilter, 1 | 70) => !problem.has_even_padding(),
             (Direction::Forward, 8) => form == Form::Steps && has_scaled_side,
             _ => false,

@@ -70,6 +70,17 @@ impl DeviceMemory {
     }
 }
 
+impl Device {
+    /// The bytes that all processes together have allocated.
+    pub fn memory_in_use(&self) -> Result<usize> {
+        self.bind()?;
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to live locals.
+        check(unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) })?;
+        Ok(total - free)
+    }
+}
+
 impl Drop for DeviceMemory {
     fn drop(&mut self) {
         if self.device.bind().is_ok() {
