@@ -89,6 +89,8 @@ impl RunArgs {
         let mut executor = program.executor()?;
         let outputs = executor.run(&inputs)?;
         if let Some(count) = self.repeat {
+            // A second set of results is not growth.
+            drop(executor.run(&inputs)?);
             let before = program.memory_in_use()?;
             for run in 1..=count {
                 ensure!(
