@@ -71,7 +71,11 @@ def judge(part: Record, status: int, stdout: str, stderr: str) -> Tally:
 def execute(command: list[str], seconds: float) -> tuple[int, str, str]:
     """Runs a command, and ends it and its children when its time is up."""
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, cwd=PACK, stdout=pipe, stderr=pipe, errors="replace", process_group=0) as process:
+    # compute-sanitizer attaches to every child process, so it is given no assemblers to follow.
+    env = {**os.environ, "CONVOY_PTXAS": ""} if command[0] == "compute-sanitizer" else None
+    with subprocess.Popen(
+        command, cwd=PACK, env=env, stdout=pipe, stderr=pipe, errors="replace", process_group=0
+    ) as process:
         try:
             stdout, stderr = process.communicate(timeout=seconds)
         except subprocess.TimeoutExpired:
