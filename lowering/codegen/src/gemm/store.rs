@@ -16,9 +16,6 @@ use itertools::Itertools;
 
 const STRIP_BYTES: usize = 128;
 
-/// The most bytes of operands that a warp fetches ahead.
-const STAGING_BYTES: usize = 10 << 10;
-
 /// How each warp finishes its share of a tile.
 #[derive(Clone, Copy)]
 pub struct Store<'a> {
@@ -64,7 +61,7 @@ impl<'a> Store<'a> {
         self.staging_offset(self.operands().len())
     }
 
-    /// Starts on an item, by asking for the large operands. The main loop hides the wait.
+    /// Starts on an item, by asking for the operands that are as large as the result. The main loop hides the wait.
     /// `row` and `column` are the warp's first in the tile, and `buffers` those after the product's two operands.
     pub fn begin<'k>(
         self,
@@ -98,38 +95,18 @@ impl<'a> Store<'a> {
         STRIP_BYTES + PIECE.max(8 * self.result_bytes())
     }
 
-    /// An operand's strides along the result's rows, and along its columns.
-    fn strides(&self, operand: usize) -> (Vec<usize>, usize) {
-        let mut across = self.operands()[operand].strides(self.tiling.product.result.rank());
-        let along = across.pop().expect("a result has columns");
-        (across, along)
-    }
-
-    /// The operands that differ from row to row and from column to column, and so are too large for a cache.
-    fn large(&self) -> impl Iterator<Item = usize> {
-        (0..self.operands().len()).filter(|&operand| {
-            let (across, along) = self.strides(operand);
-            along > 0 && across.iter().any(|&stride| stride > 0)
+    /// The operands that come through shared memory. There is room for two bytes of them for each sum.
+    fn staged(&self) -> impl Iterator<Item = usize> + use<'a> {
+        let (product, columns, mut room) = (&self.tiling.product, self.columns, 2_usize);
+        self.operands().iter().positions(move |operand| {
+            let bytes = operand.ty.element.bytes();
+            let is_aligned =
+                [product.columns(), columns].iter().all(|count| (count * bytes).is_multiple_of(PIECE));
+            let is_staged =
+                is_aligned && bytes <= room && product.rows() > 1 && operand.is_whole(&product.result.shape);
+            room -= if is_staged { bytes } else { 0 };
+            is_staged
         })
-    }
-
-    /// The large operands that come through shared memory: those that are in whole pieces, while there is room.
-    fn staged(&self) -> impl Iterator<Item = usize> {
-        let mut room = STAGING_BYTES;
-        self.large().filter(move |&operand| {
-            let bytes = self.operands()[operand].ty.element.bytes();
-            let is_whole = |count: &usize| (count * bytes).is_multiple_of(PIECE);
-            let is_aligned = self.strides(operand).1 == 1
-                && [self.tiling.product.columns(), self.columns].iter().all(is_whole);
-            let left = room.checked_sub(16 * self.fragments * self.columns * bytes).filter(|_| is_aligned);
-            left.inspect(|&left| room = left).is_some()
-        })
-    }
-
-    /// How often a warp waits for a large operand in the middle of its epilogue.
-    pub fn waits(&self) -> usize {
-        let strips = (self.columns * self.result_bytes()).div_ceil(STRIP_BYTES);
-        (self.large().count() - self.staged().count()) * self.fragments * strips
     }
 
     fn staging_pitch(&self, operand: usize) -> usize {
@@ -168,26 +145,13 @@ impl<'k> Share<'_, 'k> {
         }
     }
 
-    /// The address of one of the warp's columns in the result.
+    /// The address of one of the warp's columns in a tensor of the result's shape.
     fn address(&self, tensor: Pointer<'k>, row: Row<'k>, column: Val<'k>) -> Pointer<'k> {
         let width = *self.store.tiling.product.result.shape.last().expect("a result has columns");
         tensor
             + row.index.to_unsigned(I64) * width
             + self.result_column().to_unsigned(I64)
             + column.to_unsigned(I64)
-    }
-
-    /// The address of a row's first column in an operand. A row that does not exist gets the first row's.
-    fn operand_row(&self, index: usize, row: Row<'k>) -> Pointer<'k> {
-        let (shape, row) = (&self.store.tiling.product.result.shape, row.inside.select(row.index, 0));
-        // Dimensions that continue each other are taken as one, which saves divisions.
-        let dims = shape.iter().copied().zip(self.store.strides(index).0).filter(|&(size, _)| size > 1);
-        let join = |a: (usize, usize), b: (usize, usize)| {
-            if a.1 == b.0 * b.1 { Ok((a.0 * b.0, b.1)) } else { Err((a, b)) }
-        };
-        let (sizes, strides): (Vec<_>, Vec<_>) = dims.coalesce(join).unzip();
-        let place = row.coordinates(&sizes).into_iter().zip(strides);
-        place.fold(self.buffers[index], |start, (at, stride)| start + at.to_unsigned(I64) * stride)
     }
 
     /// Deals the pieces of 16 rows out to the threads. `body` gets a row, a piece in it, and whether there is one.
@@ -213,7 +177,7 @@ impl<'k> Share<'_, 'k> {
                 let (row, column) = (self.row(fragment, local), piece * per_piece);
                 k.when(exists & row.inside & self.has_column(column), || {
                     let to = self.staging(operand, fragment, local) + piece * PIECE;
-                    k.copy_async(to, self.operand_row(operand, row) + (self.result_column() + column), None);
+                    k.copy_async(to, self.address(tensor, row, column), None);
                 });
             });
         }
@@ -227,8 +191,18 @@ impl<'k> Share<'_, 'k> {
             return (self.staging(index, fragment, local).cast(tensor.element()) + column + first)
                 .load_vector(2);
         }
-        let (start, along) =
-            (self.operand_row(index, self.row(fragment, local)), self.store.strides(index).1);
+        let (operand, shape) = (&self.store.operands()[index], &product.result.shape);
+        let strides = operand.strides(shape.len());
+        let (&along, across) = strides.split_last().expect("a result has columns");
+        let mut start = tensor;
+        if across.iter().any(|&stride| stride > 0) {
+            let row = self.row(fragment, local);
+            let place = row.inside.select(row.index, 0).coordinates(&shape[..across.len()]);
+            start = place
+                .into_iter()
+                .zip(across)
+                .fold(start, |start, (at, &stride)| start + at.to_unsigned(I64) * stride);
+        }
         // A column that does not exist reads the first instead.
         let at = |offset: usize| match product.columns().is_multiple_of(self.store.tiling.columns) {
             true => {

@@ -38,9 +38,7 @@ fn epilogue(kernel: &HopperKernel) -> f64 {
     let (tiling, product) = (&kernel.loader.tiling, &kernel.loader.tiling.product);
     let steps = product.epilogue.as_ref().map_or(0, |epilogue| epilogue.formula.steps.len());
     let per_sum = 1.5 * product.result.element.bytes() as f64 + 1.5 * steps as f64;
-    500.0
-        + LATENCY * kernel.store().waits() as f64
-        + per_sum * (tiling.rows * tiling.columns / 128) as f64 / (kernel.team() as f64).sqrt()
+    500.0 + per_sum * (tiling.rows * tiling.columns / 128) as f64 / (kernel.team() as f64).sqrt()
 }
 
 pub fn microseconds(kernel: &HopperKernel) -> f64 {
