@@ -104,6 +104,8 @@ def sweep_parts(folder: pathlib.Path) -> Iterator[Record]:
         for suffix, flags in [("", []), ("-symmetric", ["--symmetric-padding"])]:
             label = pathlib.Path(program).stem + suffix
             yield part(label, "results", "convoy", "run", "--check", "--backend", "cudnn", *flags, program)
+    for backend in ["nvptx", "cudnn"]:
+        yield part(f"fuzz-{backend}", "status", "convoy", "fuzz", "--backend", backend, "--count", "500", "--jobs", "8")
     for inputs in sorted(folder.glob("programs/*.safetensors")):
         flags = ["--backend", "nvptx", "--candidates", "1", f"programs/{inputs.stem}.mlir"]
         if len(zlib.compress(inputs.read_bytes(), 1)) <= LARGEST_INPUTS:

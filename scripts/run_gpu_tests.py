@@ -41,7 +41,7 @@ def fault_of(report: Record, both: bool) -> str | None:
 
 
 def judge(part: Record, status: int, stdout: str, stderr: str) -> Tally:
-    """Counts problems for `tune`, results for `run --check`, and tests for a test binary."""
+    """Counts problems for `tune`, results for `run --check`, tests for a test binary, and else the exit status."""
     tally = Tally()
     if part["kind"] == "candidates":
         for report in (json.loads(line) for line in stdout.splitlines() if re.fullmatch(r"\{.*\}", line)):
@@ -55,6 +55,8 @@ def judge(part: Record, status: int, stdout: str, stderr: str) -> Tally:
             check for check in checks if not re.match(r"check of result \d+: all \d+ elements match", check)
         ]
         tally.passed = len(checks) - len(tally.failures)
+    elif part["kind"] == "status":
+        tally.passed = int(status == 0)
     else:
         tally.failures = re.findall(r"^test (\S+) \.\.\. FAILED", stdout, re.MULTILINE)
         tally.passed = len(re.findall(r"^test \S+ \.\.\. ok", stdout, re.MULTILINE))

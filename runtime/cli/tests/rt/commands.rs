@@ -14,6 +14,14 @@ fn run_prints_results_that_have_no_file() {
 }
 
 #[test]
+fn repeats_must_give_the_same_bits() {
+    let steady = Folder::of(&["fast"]).expect(0, "run a.convoy --repeat 50").stderr;
+    assert!(steady.starts_with("note: 50 more runs gave the same bits; memory grew by"), "{steady}");
+    let fickle = Folder::of(&["fickle"]).expect(1, "run a.convoy --repeat 50").stderr;
+    assert!(fickle.contains("differ from the first run's"), "{fickle}");
+}
+
+#[test]
 fn a_candidate_that_cannot_load_is_passed_over() {
     let folder = Folder::of(&["absent", "fast"]);
     assert_eq!(folder.taken(""), "fast untuned");

@@ -16,3 +16,4 @@ KERNEL(overrun) { fast(buffers, task, scratch); OUT[64] = 0; }
 KERNEL(underrun) { fast(buffers, task, scratch); OUT[-1] = 0; }
 KERNEL(vandal) { fast(buffers, task, scratch); if (task == 0) IN[64] = 0; }
 KERNEL(trusting) { EACH OUT[i] = 0 * scratch[0] - IN[i]; }
+KERNEL(fickle) { static _Atomic int calls; EACH OUT[i] = calls++ < 64 * 20; }
