@@ -13,7 +13,7 @@ from harness import cases
 from harness.common import CORES, binary, output_of
 
 
-def complaints(case):
+def complaints(case: cases.Case) -> list[str]:
     """What ptxas finds wrong with the layer's kernels: spills, and multiplications that it had to serialize."""
     convoy, found = binary("convoy"), []
     with tempfile.TemporaryDirectory() as name:
@@ -33,7 +33,7 @@ def complaints(case):
 
 @unittest.skipUnless(shutil.which("ptxas"), "needs ptxas")
 class Spills(unittest.TestCase):
-    def test_no_first_choice_spills(self):
+    def test_no_first_choice_spills(self) -> None:
         gradients = [
             case for case in cases.layers(["f16"], ["backward_input", "backward_filter"], [64]) if "3x3" in case.name
         ]
