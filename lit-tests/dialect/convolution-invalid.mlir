@@ -365,3 +365,11 @@ func.func @no_epilogue(%x: tensor<1x1x1xf32>, %w: tensor<1x1x1xf32>) {
        : (tensor<1x1x1xf32>, tensor<1x1x1xf32>, tensor<1x1x1xf32>) -> tensor<1x1x1xf32>
   return
 }
+
+// -----
+
+func.func @misspelt_clause(%x: tensor<1x4x2xf32>, %w: tensor<2x1x2xf32>) {
+  // expected-error @+1 {{has no clause 'strides'; its window takes stride, pad, dilation, input_dilation, groups}}
+  %y = conv.forward %x, %w layout(nwc, ksc -> nwc) strides [2] : (tensor<1x4x2xf32>, tensor<2x1x2xf32>) -> tensor<1x2x2xf32>
+  return
+}

@@ -114,5 +114,13 @@ extern "C" MlirStringRef convoyResourceBytes(MlirAttribute attribute) {
 }
 
 extern "C" int convoyOptMain(int argc, char **argv, MlirDialectRegistry registry) {
-  return asMainReturnCode(MlirOptMain(argc, argv, "Convoy's optimizer driver\n", *unwrap(registry)));
+  // Upstream's own parser exits with 1 for wrong usage.
+  static llvm::cl::opt<std::string> input(llvm::cl::Positional, llvm::cl::desc("<input file>"), llvm::cl::init("-"));
+  static llvm::cl::opt<std::string> outputFlag("o", llvm::cl::desc("Output filename"), llvm::cl::value_desc("filename"),
+                                               llvm::cl::init("-"));
+  std::string overview = registerCLIOptions("Convoy's optimizer driver\n", *unwrap(registry));
+  if (!llvm::cl::ParseCommandLineOptions(argc, argv, overview, &llvm::errs()))
+    return 2;
+  std::string output = outputFlag;
+  return asMainReturnCode(MlirOptMain(argc, argv, input, output, *unwrap(registry)));
 }

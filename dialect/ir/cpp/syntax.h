@@ -3,9 +3,11 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/OpImplementation.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <charconv>
 #include <cmath>
+#include <cstring>
 
 namespace convoy {
 using namespace mlir;
@@ -88,12 +90,22 @@ inline void printData(OpAsmPrinter &printer, Operation *op, Attribute data) {
 
 inline constexpr StringRef windowClauses[] = {"stride", "pad", "dilation", "input_dilation", "groups"};
 
+// A misspelt clause would otherwise be reported as a missing colon.
+inline ParseResult refuseOtherClause(OpAsmParser &parser, ArrayRef<StringRef> allowed) {
+  SMLoc start = parser.getCurrentLocation();
+  // The parser cannot look ahead, but its source ends in a NUL.
+  StringRef word(start.getPointer(), std::strspn(start.getPointer(), "abcdefghijklmnopqrstuvwxyz_"));
+  if (word.empty() || word == "schedule")
+    return success();
+  return parser.emitError(start) << "has no clause '" << word << "'; its window takes " << llvm::join(allowed, ", ");
+}
+
 inline ParseResult parseClauses(OpAsmParser &parser, ArrayRef<ArrayAttr *> lists, IntegerAttr *groups) {
   auto allowed = ArrayRef(windowClauses).drop_back(groups ? 0 : 1);
   for (StringRef clause;;) {
     SMLoc start = parser.getCurrentLocation();
     if (failed(parser.parseOptionalKeyword(&clause, allowed)))
-      return success();
+      return refuseOtherClause(parser, allowed);
     size_t index = llvm::find(allowed, clause) - allowed.begin();
     bool isList = index < lists.size();
     if (isList ? bool(*lists[index]) : bool(*groups))
