@@ -1,5 +1,6 @@
 //! From planned `exec` IR to a bundle.
 
+use crate::choices::REQUIRES_CUDNN;
 use anyhow::{Context, Result, bail};
 use convoy_bundle::*;
 use convoy_codegen::llvm::{self, Form};
@@ -44,7 +45,17 @@ pub fn write_bundle(module: &Module) -> Result<Bundle> {
     let entry = module.entry()?;
     let (inputs, outputs) = entry.buffer_ports()?;
     let body = writer.body(entry.body(), inputs.len())?;
-    let manifest = Manifest { version: VERSION, target, cpu_features, permissions, inputs, outputs, body };
+    let requires_cudnn = module.operation().get_optional(REQUIRES_CUDNN)?.unwrap_or(false);
+    let manifest = Manifest {
+        version: VERSION,
+        target,
+        cpu_features,
+        permissions,
+        requires_cudnn,
+        inputs,
+        outputs,
+        body,
+    };
     Ok(Bundle { manifest, files: writer.files })
 }
 

@@ -5,9 +5,12 @@ use anyhow::Result;
 use convoy_codegen::{Ranked, schedules};
 use convoy_ir::{At, Builder, Failure, Operation, Pass, Rewriter, Schedule, Value};
 use convoy_passes::{CudnnCandidate, cudnn_candidates};
-use convoy_semantics::Op;
+use convoy_semantics::{Convolution, Op};
 use itertools::Itertools;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+
+/// The attribute of a module whose generated kernels only back up calls of cuDNN, and are no substitute for it.
+pub(crate) const REQUIRES_CUDNN: &str = "exec.requires_cudnn";
 
 /// Gives each convolution its candidates, most promising first
 ///
@@ -38,6 +41,7 @@ enum Candidate {
 impl Pass for OpenChoices {
     fn run<'c>(&self, ir: &Rewriter<'c>) -> Result<(), Failure<'c>> {
         self.options.validate().at(ir.module().location())?;
+        let mut searched = HashMap::new();
         for operation in ir.operations() {
             let Some(op) = operation.op() else { continue };
             let is_open = match op {
@@ -48,11 +52,15 @@ impl Pass for OpenChoices {
             if !is_open || operation.result().tensor_type().count() == 0 {
                 continue;
             }
-            match &self.candidates(operation, &op).at(operation.location())?[..] {
+            match &self.candidates(operation, &op, &mut searched).at(operation.location())?[..] {
                 [Candidate::Generated(schedule)] => {
                     schedule.iter().for_each(|only| operation.set_schedule(only))
                 }
                 candidates => {
+                    if self.options.backend == Route::Cudnn && matches!(candidates, [Candidate::Cudnn(_), ..])
+                    {
+                        ir.module().set(REQUIRES_CUDNN, true);
+                    }
                     let names = candidates.iter().map(Candidate::name).collect_vec();
                     let build = |index: usize, builder, operands: &[_]| {
                         candidates[index].build(&op, builder, operands)
@@ -69,28 +77,44 @@ impl Pass for OpenChoices {
 }
 
 impl OpenChoices {
-    fn candidates(&self, operation: Operation, op: &Op) -> Result<Vec<Candidate>> {
+    fn candidates(
+        &self,
+        operation: Operation,
+        op: &Op,
+        searched: &mut HashMap<Convolution, Vec<Ranked>>,
+    ) -> Result<Vec<Candidate>> {
         let calls = self.calls(operation, op);
         let Op::Convolution(problem) = op else {
             return Ok(calls.into_iter().chain([Candidate::Generated(None)]).collect());
         };
-        let mut ranked = match schedules(problem, &self.options.machine) {
-            Err(_) if !calls.is_empty() => Vec::new(),
-            found => found?,
-        };
-        if self.options.backend == Route::Cudnn && !calls.is_empty() {
-            let last_resort = ranked.pop().map(|last| Candidate::Generated(Some(last.schedule)));
-            return Ok(calls.into_iter().chain(last_resort).collect());
+        // A network repeats its layers, and the search is most of this pass's work.
+        if !searched.contains_key(&**problem) {
+            searched.insert(Convolution::clone(problem), self.search(problem, !calls.is_empty())?);
         }
-        let rest = ranked.split_off(self.options.generated_candidates().min(ranked.len()));
-        let is_wanted =
-            |late: &Ranked| self.wanted.contains(&(problem.to_string(), late.schedule.to_string()));
-        ranked.extend(rest.into_iter().filter(is_wanted));
-        let ahead = ranked.iter().take_while(|ranked| ranked.ahead_of_cudnn).count();
+        let ranked = &searched[&**problem];
+        let leads = |ranked: &&Ranked| ranked.ahead_of_cudnn && self.options.backend != Route::Cudnn;
+        let ahead = ranked.iter().take_while(leads).count();
         let mut candidates =
-            ranked.into_iter().map(|ranked| Candidate::Generated(Some(ranked.schedule))).collect_vec();
+            ranked.iter().map(|ranked| Candidate::Generated(Some(ranked.schedule.clone()))).collect_vec();
         candidates.splice(ahead..ahead, calls);
         Ok(candidates)
+    }
+
+    /// The schedules that become candidates.
+    fn search(&self, problem: &Convolution, has_calls: bool) -> Result<Vec<Ranked>> {
+        let mut ranked = match schedules(problem, &self.options.machine) {
+            Err(_) if has_calls => Vec::new(),
+            found => found?,
+        };
+        if self.options.backend == Route::Cudnn && has_calls {
+            return Ok(ranked.pop().into_iter().collect());
+        }
+        let rest = ranked.split_off(self.options.generated_candidates().min(ranked.len()));
+        let name = problem.to_string();
+        let is_wanted = |late: &Ranked| self.wanted.contains(&(name.clone(), late.schedule.to_string()));
+        ranked.extend(rest.into_iter().filter(is_wanted));
+        ranked.shrink_to_fit();
+        Ok(ranked)
     }
 
     fn calls(&self, operation: Operation, op: &Op) -> Vec<Candidate> {

@@ -23,6 +23,7 @@ pub const ALIGNMENT: usize = 256;
     strum::EnumString,
     strum::VariantNames,
 )]
+#[strum(parse_err_ty = String, parse_err_fn = unknown_target)]
 pub enum Target {
     /// Hopper, with its own instructions: runs on compute capability 9.0 alone.
     #[serde(rename = "sm_90a")]
@@ -38,6 +39,10 @@ pub enum Target {
     Host,
 }
 
+fn unknown_target(_: &str) -> String {
+    format!("the targets are {}", <Target as strum::VariantNames>::VARIANTS.join(", "))
+}
+
 /// All of a bundle but its code and constants, which are files named by their SHA-256 in hexadecimal.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -49,6 +54,9 @@ pub struct Manifest {
     pub cpu_features: Vec<String>,
     /// What library calls may do beyond the numerical contract's defaults.
     pub permissions: Permissions,
+    /// Whether the bundle is refused where cuDNN is missing, although other candidates could run.
+    #[serde(default)]
+    pub requires_cudnn: bool,
     /// The program's arguments.
     pub inputs: Vec<Port>,
     /// The program's results.

@@ -23,7 +23,11 @@ impl Processor {
             return host::require_features(&manifest.cpu_features).map(|()| Self::Host);
         }
         let device = Device::open()?;
-        device.accept(manifest.target).map(|()| Self::Gpu(device))
+        device.accept(manifest.target)?;
+        if manifest.requires_cudnn {
+            crate::loader::cudnn().context("--backend cudnn needs cuDNN, which auto and nvptx do not")?;
+        }
+        Ok(Self::Gpu(device))
     }
 
     /// The name that measurements are stored under. A slice of a GPU has its name, but fewer multiprocessors.

@@ -5,7 +5,9 @@ mod compile;
 mod explain;
 mod lsp;
 mod reference;
+mod scaling;
 mod tutorial;
+mod usage;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -53,6 +53,18 @@ fn without_cudnn_the_next_candidate_runs() {
 }
 
 #[test]
+fn a_bundle_that_requires_cudnn_takes_no_other_candidate_without_it() {
+    let mut bundle = bundle(Target::Sm90a, &["fast"]);
+    bundle.manifest.requires_cudnn = true;
+    let folder = on_stand_in(&bundle, "90");
+    for command in ["run", "bench", "tune"] {
+        let error = folder.expect(1, &format!("{command} a.convoy")).stderr;
+        assert!(error.contains("--backend cudnn needs cuDNN") && error.contains("no-cudnn.so"), "{error}");
+        assert_eq!(error.lines().count(), 1, "{error}");
+    }
+}
+
+#[test]
 fn bench_replays_a_graph_over_sets_that_exceed_the_cache() {
     let folder = on_stand_in(&bundle(Target::Sm90a, &["fast"]), "90");
     let line = &folder.expect(0, "bench a.convoy --json").lines()[0];

@@ -90,6 +90,7 @@ pub fn bundle_of(code: &[u8], target: Target, kernels: &[&str]) -> Bundle {
         target,
         cpu_features: vec![],
         permissions: Permissions::default(),
+        requires_cudnn: false,
         inputs: vec![port("x")],
         outputs: vec![port("y")],
         body: Body { arena_bytes: 768, steps },

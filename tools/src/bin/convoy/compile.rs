@@ -1,15 +1,16 @@
 //! The `compile` command, and the flags of every command that compiles.
 
 use crate::program::{self, Reading};
-use anyhow::{Context as _, Result, bail, ensure};
-use clap::{CommandFactory, ValueEnum, error::ErrorKind};
+use anyhow::{Context as _, Result, ensure};
+use clap::{ValueEnum, error::ErrorKind};
 use convoy_bundle::{Bundle, Target};
 use convoy_compiler::{Candidates, Form, Machine, Options, Route};
+use convoy_import::Source;
 use convoy_ir::{Context, Module, exec::Header};
 use convoy_rt::{DatabaseArgs, files::Array, note};
 use std::path::{Path, PathBuf};
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum Backend {
     /// The interpreter, which defines what a program means
     Interp,
@@ -20,11 +21,12 @@ pub enum Backend {
     /// Generated GPU kernels, with no cuDNN
     Nvptx,
     /// Candidates of both kinds for a GPU; when running without a GPU, the CPU
+    #[default]
     Auto,
 }
 
 /// The flags that say how a program is compiled.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct Compiling {
     #[command(flatten)]
     pub reading: Reading,
@@ -56,16 +58,28 @@ pub struct Compiling {
 
 /// Ends the process as clap does for wrong usage.
 pub fn wrong_usage(message: impl std::fmt::Display) -> ! {
-    crate::Arguments::command().error(ErrorKind::ArgumentConflict, message).exit()
+    clap::Error::raw(ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
 }
 
 impl Compiling {
     /// The compiler's options. Code that `runs_here` goes to the CPU under `auto` if there is no GPU.
     pub fn options(&self, runs_here: bool) -> Options {
-        let backend = match self.backend {
-            Backend::Interp => {
-                wrong_usage("the interpreter compiles nothing: only 'run' takes --backend interp")
-            }
+        self.options_for(self.backend, runs_here)
+    }
+
+    /// Runs the passes of `--pipeline`, if there are any, on a program for the interpreter.
+    pub fn run_pipeline(&self, module: &mut Module) -> Result<()> {
+        if self.pipeline.is_some() {
+            module.run(&convoy_compiler::pipeline(&self.options_for(Backend::Auto, false), false))?;
+        }
+        Ok(())
+    }
+
+    fn options_for(&self, backend: Backend, runs_here: bool) -> Options {
+        let backend = match backend {
+            Backend::Interp => wrong_usage(
+                "the interpreter compiles nothing: --backend interp is for run, check, fuzz and reduce",
+            ),
             Backend::Cpu => Route::Cpu,
             Backend::Cudnn => Route::Cudnn,
             Backend::Nvptx => Route::Nvptx,
@@ -90,11 +104,22 @@ impl Compiling {
         options.validate().map_or_else(|error| wrong_usage(error), |()| options)
     }
 
+    /// Reads a bundle, on which these flags have no effect.
+    pub fn bundle(&self, source: Source) -> Result<Bundle> {
+        if *self != Self::default() {
+            note(format!(
+                "{} is compiled already, so the flags for compiling do not apply to it",
+                source.name
+            ));
+        }
+        Bundle::from_bytes(&source.bytes).context(source.name)
+    }
+
     /// Reads a bundle, or compiles a program to run here.
     pub fn open(&self, context: Context, path: &Path, arrays: &[Array]) -> Result<Bundle> {
         let source = program::read(path)?;
         if program::is_bundle(&source) {
-            return Bundle::from_bytes(&source.bytes).context(source.name);
+            return self.bundle(source);
         }
         convoy_compiler::compile(&mut self.reading.import(context, &source, arrays)?, &self.options(true))
     }
@@ -140,9 +165,10 @@ impl CompileArgs {
         if self.db.is_some() && self.emit != Emit::Bundle {
             wrong_usage("--db selects the candidates of a bundle, so it takes no other --emit");
         }
+        let bundle_path = if self.emit == Emit::Bundle { self.bundle_path() } else { PathBuf::new() };
         let mut module = self.compiling.reading.import(context, &program::read(&self.program)?, &[])?;
         if self.db.is_some() {
-            return self.winners(&mut module, &options)?.write(self.bundle_path()?);
+            return self.winners(&mut module, &options)?.write(bundle_path);
         }
         convoy_compiler::lower(&mut module, &options)?;
         if let Some(Header { target, .. }) = Header::of(module.operation())? {
@@ -152,7 +178,7 @@ impl CompileArgs {
         }
         let form = match self.emit {
             Emit::Mlir => return program::write(&module, output, false),
-            Emit::Bundle => return convoy_compiler::write_bundle(&module)?.write(self.bundle_path()?),
+            Emit::Bundle => return convoy_compiler::write_bundle(&module)?.write(bundle_path),
             Emit::Llvm => Form::Llvm,
             Emit::Ptx | Emit::Asm => Form::Assembly,
         };
@@ -171,11 +197,11 @@ impl CompileArgs {
         Ok(bundle)
     }
 
-    fn bundle_path(&self) -> Result<PathBuf> {
+    fn bundle_path(&self) -> PathBuf {
         match (&self.output, self.program.file_name().filter(|&name| name != "-")) {
-            (Some(path), _) if path != Path::new("-") => Ok(path.clone()),
-            (None, Some(name)) => Ok(Path::new(name).with_extension("convoy")),
-            _ => bail!("a bundle is not text: name its file with -o"),
+            (Some(path), _) if path != Path::new("-") => path.clone(),
+            (None, Some(name)) => Path::new(name).with_extension("convoy"),
+            _ => wrong_usage("a bundle is not text: name its file with -o"),
         }
     }
 }

@@ -7,7 +7,7 @@ use convoy_rt::{files::Array, print_line};
 use std::{io::Read, path::Path};
 
 /// The flags that say how a program is read.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct Reading {
     /// The size of a symbolic dimension; may be repeated
     #[arg(long = "dim", value_name = "NAME=SIZE", value_parser = parse_dim)]

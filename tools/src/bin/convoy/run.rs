@@ -2,8 +2,7 @@
 
 use crate::compile::{Backend, Compiling};
 use crate::program;
-use anyhow::{Context as _, Result, ensure};
-use convoy_bundle::Bundle;
+use anyhow::{Result, ensure};
 use convoy_ir::{Context, Module, interpreter};
 use convoy_rt::Ran;
 use std::path::PathBuf;
@@ -26,11 +25,11 @@ impl RunArgs {
     pub fn run(&self, context: Context) -> Result<()> {
         let (source, interprets) = (program::read(&self.program)?, self.compiling.backend == Backend::Interp);
         if program::is_bundle(&source) && !self.check && !interprets {
-            return self.running.run(&Bundle::from_bytes(&source.bytes).context(source.name)?).map(drop);
+            return self.running.run(&self.compiling.bundle(source)?).map(drop);
         }
         let import = || self.compiling.reading.import(context, &source, self.running.tensors.arrays()?);
         let ran = if interprets {
-            self.interpret(&import()?)?
+            self.interpret(import()?)?
         } else {
             self.running.run(&convoy_compiler::compile(&mut import()?, &self.compiling.options(true))?)?
         };
@@ -38,7 +37,8 @@ impl RunArgs {
         if self.check { check(&import()?, &ran) } else { Ok(()) }
     }
 
-    fn interpret(&self, module: &Module) -> Result<Ran> {
+    fn interpret(&self, mut module: Module) -> Result<Ran> {
+        self.compiling.run_pipeline(&mut module)?;
         let (entry, tensors) = (module.entry()?, &self.running.tensors);
         let inputs = tensors.read_inputs(&entry.inputs()?)?;
         let outputs = interpreter::run(entry, &inputs)?;
