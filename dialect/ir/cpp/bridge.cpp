@@ -9,6 +9,8 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -39,7 +41,7 @@ template <class Option> struct Options {
   template <class Owner> Options(Owner &owner, const ConvoyDeclaration &declaration) {
     for (const ConvoyOption &option : ArrayRef(declaration.options, declaration.optionCount))
       options.push_back(std::make_unique<Option>(owner, unwrap(option.name), llvm::cl::desc(unwrap(option.description)),
-                                                 llvm::cl::init(unwrap(option.initial).str())));
+                                                 llvm::cl::init(unwrap(option.initial).str()), llvm::cl::ValueOptional));
   }
 
   SmallVector<MlirStringRef> values() const {
@@ -122,5 +124,24 @@ extern "C" int convoyOptMain(int argc, char **argv, MlirDialectRegistry registry
   if (!llvm::cl::ParseCommandLineOptions(argc, argv, overview, &llvm::errs()))
     return 2;
   std::string output = outputFlag;
-  return asMainReturnCode(MlirOptMain(argc, argv, input, output, *unwrap(registry)));
+  namespace fs = llvm::sys::fs;
+  // Upstream empties the output before it starts, and deletes it on failure. So it gets a draft to write.
+  SmallString<128> file, draft;
+  if (fs::real_path(output, file))
+    file = output;
+  fs::file_status old;
+  bool exists = !fs::status(file, old);
+  if (output == "-" || StringRef(output).starts_with("/dev/") || (exists && !fs::is_regular_file(old)))
+    return asMainReturnCode(MlirOptMain(argc, argv, input, output, *unwrap(registry)));
+  std::error_code error = fs::createUniqueFile(file + ".%%%%%%", draft);
+  llvm::FileRemover remover(draft, !error);
+  if (!error && failed(MlirOptMain(argc, argv, input, draft, *unwrap(registry))))
+    return EXIT_FAILURE;
+  if (!error && exists)
+    error = fs::setPermissions(draft, old.permissions());
+  if (!error)
+    error = fs::rename(draft, file);
+  if (error)
+    llvm::errs() << "error: cannot write " << output << ": " << error.message() << "\n";
+  return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }

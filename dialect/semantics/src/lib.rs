@@ -10,6 +10,7 @@ pub mod cudnn;
 mod element;
 mod formula;
 mod layout;
+pub mod memory;
 mod op;
 pub mod random;
 pub mod reference;

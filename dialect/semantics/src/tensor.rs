@@ -21,13 +21,18 @@ impl TensorType {
     /// overflow.
     pub const MAX_ELEMENTS: usize = 1 << 44;
 
+    /// The most dimensions a tensor may have, as in NumPy. It bounds the work that a shape from a file can cause.
+    pub const MAX_RANK: usize = 64;
+
     /// The type with this element and shape.
     pub fn new(element: ElementType, shape: impl Into<Vec<usize>>) -> Self {
         Self { element, shape: shape.into() }
     }
 
-    /// Refuses a shape past [`Self::MAX_ELEMENTS`].
+    /// Refuses a shape past [`Self::MAX_RANK`] or [`Self::MAX_ELEMENTS`].
     pub fn validate(&self) -> Result<()> {
+        let (rank, limit) = (self.rank(), Self::MAX_RANK);
+        ensure!(rank <= limit, "a tensor has rank {rank}, past the limit of {limit}");
         let count = self.shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)));
         ensure!(count.is_some_and(|count| count <= Self::MAX_ELEMENTS), "{self} has more than 2^44 elements");
         Ok(())

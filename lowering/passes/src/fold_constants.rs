@@ -2,7 +2,7 @@
 
 use crate::rewrite::erase_dead;
 use convoy_ir::{Builder, Failure, Operation, Pass, Rewriter, Value};
-use convoy_semantics::{Op, Scalar, Tensor, TensorType, reference};
+use convoy_semantics::{Op, Scalar, Tensor, reference};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 
@@ -118,7 +118,7 @@ impl FoldConstants {
             };
             let fits =
                 counts.iter().all(|&count| count <= affordable) && result.count() <= room.max(affordable);
-            if fits && operations(&op, &operands, &result) <= MAX_OPERATIONS {
+            if fits && reference::work(&op, &operands[0].tensor_type(), &result) <= MAX_OPERATIONS {
                 let is_compact = result.count() <= room;
                 compact.insert(operation.result(), is_compact);
                 known.push(Known { operation, op, is_compact });
@@ -126,21 +126,6 @@ impl FoldConstants {
         }
         known
     }
-}
-
-/// The work of the ops that can do much more of it than they have elements.
-fn operations(op: &Op, operands: &[Value], result: &TensorType) -> f64 {
-    // The reference takes about this many times longer for a term of the other ops than for a convolution's.
-    const SLOWER: f64 = 16.0;
-    let terms = match op {
-        Op::Convolution(problem) => return problem.operations(),
-        Op::Matmul { .. } => operands[0].tensor_type().shape.last().copied().unwrap_or(1),
-        Op::Pool(convoy_semantics::Pool { axes, .. }) | Op::MaxPoolGradient { axes } => {
-            axes.iter().map(|axis| axis.taps).product()
-        }
-        _ => return 0.0,
-    };
-    SLOWER * terms as f64 * result.count() as f64
 }
 
 /// The one value of an op's result, if that follows from its operands being splats.

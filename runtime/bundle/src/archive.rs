@@ -1,19 +1,17 @@
 //! A bundle as a zip archive: `manifest.json`, and `files/HASH` for each file.
 
-use crate::{Bundle, Manifest, VERSION, hash, write_whole};
+use crate::{Archive, Bundle, Manifest, VERSION, hash, write_whole};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use std::collections::BTreeMap;
-use std::io::{Cursor, Read, Write};
+use std::io::{Cursor, Write};
 use std::path::Path;
+use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
+use zip::{CompressionMethod, ZipWriter};
 
 const MANIFEST: &str = "manifest.json";
 const FOLDER: &str = "files/";
-
-/// The most that an archive may unpack to, beyond its own size.
-const MAX_GROWTH: u64 = 4 << 30;
 
 impl Bundle {
     /// Reads and validates the bundle in a file.
@@ -30,29 +28,21 @@ impl Bundle {
 
     /// Unpacks and validates an archive.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let mut archive = ZipArchive::new(Cursor::new(bytes)).context("this is not a Convoy bundle")?;
+        let mut archive = Archive::open(bytes).map_err(|error| match error.is::<ZipError>() {
+            true => error.context("this is not a Convoy bundle"),
+            false => error,
+        })?;
+        let names = archive.names();
         ensure!(
-            archive.index_for_name(MANIFEST).is_some(),
+            names.iter().any(|name| name == MANIFEST),
             "this is not a Convoy bundle: it has no {MANIFEST}"
         );
-        let names: Vec<_> = archive.file_names().map(str::to_owned).collect();
-        let mut room = bytes.len() as u64 + MAX_GROWTH;
-        let mut unpack = |name: &str| -> Result<Vec<u8>> {
-            let entry = archive.by_name(name)?;
-            let size = entry.size();
-            room = room.checked_sub(size).context("the archive grows by more than 4 GiB when unpacked")?;
-            let mut contents = Vec::new();
-            // Reading past the end is what makes `zip` verify the checksum.
-            entry.take(size + 1).read_to_end(&mut contents)?;
-            ensure!(contents.len() as u64 == size, "it is not of its declared size");
-            Ok(contents)
-        };
-
-        let manifest = parse(&unpack(MANIFEST).with_context(|| format!("cannot unpack {MANIFEST}"))?)?;
+        let manifest =
+            parse(&archive.unpack(MANIFEST).with_context(|| format!("cannot unpack {MANIFEST}"))?)?;
         let mut files = BTreeMap::new();
         for name in &names {
             let Some(expected) = name.strip_prefix(FOLDER).filter(|rest| !rest.is_empty()) else { continue };
-            let contents = unpack(name).with_context(|| format!("cannot unpack {name:?}"))?;
+            let contents = archive.unpack(name).with_context(|| format!("cannot unpack {name:?}"))?;
             ensure!(hash(&contents) == expected, "{name:?} is damaged: its checksum differs from its name");
             files.insert(expected.to_owned(), contents.into());
         }

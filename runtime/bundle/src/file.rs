@@ -12,10 +12,14 @@ const MAX_LINKS: usize = 40;
 /// Creates or replaces a file, so that a reader sees either the old contents or all of the new.
 ///
 /// A replaced file keeps its permissions, and a symbolic link is followed. What cannot be replaced, such as a pipe,
-/// `/dev/null` or `/dev/stdout`, is written directly. The path `-` means standard output.
+/// `/dev/null` or `/dev/stdout`, is written directly. The path `-` means standard output. A pipe whose
+/// reader has left is no error.
 pub fn write_whole(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<()> {
     let (path, contents) = (path.as_ref(), contents.as_ref());
-    write(path, contents).with_context(|| format!("cannot write {}", path.display()))
+    match write(path, contents) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.with_context(|| format!("cannot write {}", path.display())),
+    }
 }
 
 fn write(path: &Path, contents: &[u8]) -> io::Result<()> {

@@ -6,10 +6,12 @@ mod archive;
 mod file;
 mod manifest;
 mod prune;
+mod unpack;
 mod validate;
 
 pub use file::write_whole;
 pub use manifest::*;
+pub use unpack::Archive;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;

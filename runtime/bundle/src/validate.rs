@@ -143,6 +143,7 @@ fn grid(dispatch: &GpuDispatch, buffers: &[Buffer]) -> Result<()> {
     ensure!((1..=1024).contains(&threads), "a block cannot have {threads} threads");
     ensure!(i32::try_from(shared_bytes).is_ok(), "{shared_bytes} bytes of shared memory are too many");
     ensure!(dispatch.blocks_per_multiprocessor != Some(0), "a multiprocessor must take at least one block");
+    ensure!(dispatch.block_multiple != Some(0), "blocks cannot be started in multiples of 0");
     let mut maps = dispatch.tensor_maps.iter().enumerate();
     maps.try_for_each(|(index, map)| tensor_map(map, buffers).with_context(|| format!("tensor map {index}")))
 }

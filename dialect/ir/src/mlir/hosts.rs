@@ -8,11 +8,16 @@ use std::os::unix::ffi::OsStringExt;
 type Main = unsafe extern "C" fn(c_int, *const *const c_char, MlirDialectRegistry) -> c_int;
 
 unsafe extern "C" {
+    fn signal(number: c_int, handler: usize) -> usize;
     fn convoyOptMain(argc: c_int, argv: *const *const c_char, registry: MlirDialectRegistry) -> c_int;
     fn convoyLspMain(argc: c_int, argv: *const *const c_char, registry: MlirDialectRegistry) -> c_int;
 }
 
 fn call(main: Main, arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    // Rust ignores a closed pipe's signal, but LLVM counts on it, and aborts when a write fails.
+    const SIGPIPE: c_int = 13;
+    const SIG_DFL: usize = 0;
+    unsafe { signal(SIGPIPE, SIG_DFL) };
     let arguments: Vec<_> =
         arguments.into_iter().filter_map(|argument| CString::new(argument.into_vec()).ok()).collect();
     let pointers: Vec<_> =

@@ -53,9 +53,27 @@ pub fn evaluate(op: &Op, operands: &[Tensor]) -> Result<Tensor> {
     })
 }
 
+/// The work of the ops that can do much more of it than they have elements, in operations of a convolution.
+pub fn work(op: &Op, first_operand: &TensorType, result: &TensorType) -> f64 {
+    // A term of the other ops takes about this many times longer than a convolution's.
+    const SLOWER: f64 = 16.0;
+    let terms = match op {
+        Op::Convolution(problem) => return problem.operations(),
+        Op::Matmul { .. } => first_operand.shape.last().map_or(1.0, |&size| size as f64),
+        Op::Pool(crate::Pool { axes, .. }) | Op::MaxPoolGradient { axes } => {
+            axes.iter().map(|axis| axis.taps as f64).product()
+        }
+        _ => return 0.0,
+    };
+    SLOWER * terms * result.count() as f64
+}
+
 /// Turns a tensor that cannot be allocated into an error, where the allocation itself would abort.
 pub fn ensure_memory(ty: &TensorType) -> Result<()> {
-    let available = Vec::<u8>::new().try_reserve_exact(ty.bytes()).is_ok();
+    let mut trial = Vec::<u8>::new();
+    let available = crate::memory::could_hold(ty.bytes()) && trial.try_reserve_exact(ty.bytes()).is_ok();
+    // The optimizer may take an unused allocation to have succeeded.
+    std::hint::black_box(trial);
     anyhow::ensure!(available, "there is not enough memory for {ty}, which takes {} bytes", ty.bytes());
     Ok(())
 }

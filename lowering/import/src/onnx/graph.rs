@@ -3,6 +3,7 @@
 //! Being lazy lets a node be translated without knowing its users. `DequantizeLinear`, for one, always gives a
 //! float term; a convolution that reads the integers behind it leaves that term unused, and it costs nothing.
 
+use super::term::LONGEST_LIST;
 use anyhow::{Result, ensure};
 use convoy_ir::{At, Builder, Failure, Function, Location, Value};
 use convoy_semantics::{ElementType, Op, Scalar, Tensor, TensorType, reference};
@@ -10,8 +11,10 @@ use itertools::Itertools;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 
-/// As in NumPy. It bounds the work that a shape from a file can cause.
-const MAX_RANK: usize = 64;
+/// A constant is computed if it is this small, or at most [`MAX_GROWTH`] times the largest literal behind it. Others
+/// are left to the program, so that a small file cannot ask for a long import.
+const SMALL: usize = 1 << 16;
+const MAX_GROWTH: usize = 16;
 
 /// Terms, each after its operands.
 #[derive(Default)]
@@ -23,8 +26,10 @@ pub(super) struct Graph {
 struct Entry {
     ty: TensorType,
     definition: Definition,
-    /// Whether it depends on no argument.
+    /// Whether it depends on no argument, and is quick to compute or a broadcast of such a term.
     is_constant: bool,
+    /// The most elements that it may have and be computed: 0 if it depends on an argument.
+    allowance: usize,
     /// Its value, if that has been needed.
     value: Option<Tensor>,
     /// The position of the node that it was made for.
@@ -56,6 +61,11 @@ pub(super) struct Quantized<'g> {
     pub scale: Term<'g>,
 }
 
+/// An op's [`Entry::allowance`], given those of its operands.
+fn allowance(operands: impl Iterator<Item = usize>) -> usize {
+    operands.minmax().into_option().filter(|&(least, _)| least > 0).map_or(0, |(_, greatest)| greatest)
+}
+
 impl Graph {
     /// Says which node the terms from here on are made for.
     pub fn set_origin(&self, node: Option<usize>) {
@@ -70,7 +80,13 @@ impl Graph {
         value: Option<Tensor>,
     ) -> Term<'_> {
         let mut entries = self.entries.borrow_mut();
+        let allowance = match &definition {
+            Definition::Argument(_) => 0,
+            Definition::Literal => SMALL.max(ty.count().saturating_mul(MAX_GROWTH)),
+            Definition::Op(_, operands) => allowance(operands.iter().map(|&index| entries[index].allowance)),
+        };
         entries.push(Entry {
+            allowance,
             ty,
             definition,
             is_constant,
@@ -100,8 +116,11 @@ impl Graph {
     pub fn op<'g>(&'g self, op: impl Into<Op>, operands: &[Term<'g>]) -> Result<Term<'g>> {
         let op = op.into();
         let ty = op.result_type(&operands.iter().map(|operand| operand.ty()).collect_vec())?;
-        ensure!(ty.rank() <= MAX_RANK, "the result has rank {}, past the limit of {MAX_RANK}", ty.rank());
-        let is_constant = operands.iter().all(|operand| operand.is_constant());
+        let allowance = allowance(operands.iter().map(|operand| operand.entry(|entry| entry.allowance)));
+        let is_constant =
+            operands.iter().all(|operand| operand.is_constant() && operand.ty().count() <= allowance)
+                && (ty.count() <= allowance || matches!(op, Op::Broadcast { .. }))
+                && reference::work(&op, &operands[0].ty(), &ty) <= (allowance * MAX_GROWTH) as f64;
         let operands = operands.iter().map(|operand| operand.index).collect();
         Ok(self.push(ty, Definition::Op(op, operands), is_constant, None))
     }
@@ -165,7 +184,7 @@ impl<'g> Term<'g> {
         self.entry(|entry| entry.ty.clone())
     }
 
-    /// Whether it depends on no argument.
+    /// Whether it depends on no argument, and is not too large to be computed here.
     pub fn is_constant(self) -> bool {
         self.entry(|entry| entry.is_constant)
     }
@@ -203,7 +222,12 @@ impl<'g> Term<'g> {
 
     /// Computes a constant. The steps on the way are not kept, since they may be as large as the weights.
     pub fn value(self) -> Result<Tensor> {
-        ensure!(self.is_constant(), "it depends on the values of the model's inputs, but must be a constant");
+        let allowance = self.entry(|entry| entry.allowance);
+        ensure!(allowance > 0, "it depends on the values of the model's inputs, but must be a constant");
+        ensure!(
+            self.is_constant() && self.ty().count() <= allowance.max(LONGEST_LIST),
+            "it must be a constant, but is too large to compute while reading the model"
+        );
         let mut values: HashMap<usize, Tensor> = HashMap::new();
         for index in self.graph.needed(vec![self.index], |entry| entry.value.is_some()) {
             let value = match &self.graph.entries.borrow()[index] {

@@ -11,6 +11,8 @@ pub(super) struct Known<'c>(HashMap<Value<'c>, Option<Tensor>>);
 impl<'c> Known<'c> {
     /// The most elements of a tensor that is computed.
     const LARGEST: usize = 1 << 16;
+    /// The most [`reference::work`] for one op.
+    const MOST_WORK: f64 = 1e6;
 
     /// The tensor that a value is, if it is small and depends on no argument.
     pub fn tensor(&mut self, value: Value<'c>) -> Option<Tensor> {
@@ -29,6 +31,10 @@ impl<'c> Known<'c> {
                     }
                     let tensors: Option<Vec<_>> =
                         operands.iter().map(|operand| self.0[operand].clone()).collect();
+                    let is_quick = |first: &Tensor| {
+                        reference::work(&op, first.ty(), &next.tensor_type()) <= Self::MOST_WORK
+                    };
+                    let tensors = tensors.filter(|tensors| tensors.first().is_none_or(is_quick));
                     tensors.and_then(|tensors| reference::evaluate(&op, &tensors).ok())
                 }
             };

@@ -1,6 +1,7 @@
 //! Tests of the readers.
 
 mod driver;
+mod limits;
 mod linalg;
 mod onnx;
 mod text;

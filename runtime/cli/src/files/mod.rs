@@ -91,7 +91,8 @@ fn label(index: usize, name: Option<&str>) -> String {
 pub fn write(path: impl AsRef<Path>, ports: &[Port], results: &[Tensor]) -> Result<()> {
     let path = path.as_ref();
     // An archive cannot hold a name twice.
-    let names = ports.iter().enumerate().map(|(index, port)| (format!("arr_{index}"), port.name.clone()));
+    let own_name = |port: &Port| port.name.clone().filter(|name| is_inert(name));
+    let names = ports.iter().enumerate().map(|(index, port)| (format!("arr_{index}"), own_name(port)));
     let (numbered, own): (Vec<_>, Vec<_>) =
         names.map(|(numbered, own)| (numbered.clone(), own.unwrap_or(numbered))).unzip();
     let names = if own.iter().all_unique() { own } else { numbered };
@@ -111,6 +112,16 @@ pub fn write(path: impl AsRef<Path>, ports: &[Port], results: &[Tensor]) -> Resu
         _ => numpy::write_npz(&arrays),
     };
     convoy_bundle::write_whole(path, contents.with_context(|| format!("cannot write {}", path.display()))?)
+}
+
+/// Whether a name means nothing special as an archive's entry: unpacking it stays in the folder, and safetensors
+/// does not reserve it.
+fn is_inert(name: &str) -> bool {
+    const LONGEST: usize = 4096;
+    name.len() <= LONGEST
+        && name != "__metadata__"
+        && !name.contains(|letter: char| letter.is_control() || letter == '\\')
+        && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
 }
 
 /// A result in one line: its name, its type and its first values.

@@ -3,10 +3,11 @@
 use super::array::{Array, DataType};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use convoy_bundle::Archive;
 use convoy_semantics::{ElementType, TensorType};
-use std::io::{Cursor, Read, Write};
+use std::io::{Cursor, Write};
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
+use zip::{CompressionMethod, ZipWriter};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -64,22 +65,14 @@ fn parse_header(header: &str) -> Option<(String, bool, Vec<usize>)> {
 }
 
 pub fn read_npz(file: &[u8]) -> Result<Vec<Array>> {
-    let mut archive = ZipArchive::new(Cursor::new(file))?;
-    let mut arrays = Vec::new();
-    for index in 0..archive.len() {
-        let entry = archive.by_index(index)?;
-        let Some(name) = entry.name().strip_suffix(".npy").map(str::to_owned) else { continue };
-        let read = || {
-            let (size, mut contents) = (entry.size(), Vec::new());
-            let room = contents.try_reserve_exact(usize::try_from(size)?);
-            room.ok().with_context(|| format!("there is no memory for its {size} bytes"))?;
-            // Reading past the end is what makes `zip` verify the checksum.
-            entry.take(size + 1).read_to_end(&mut contents)?;
-            read_npy(&name, contents.into())
-        };
-        arrays.push(read().with_context(|| format!("array {name:?}"))?);
+    let mut archive = Archive::open(file)?;
+    let (entries, mut arrays) = (archive.names(), Vec::new());
+    for entry in &entries {
+        let Some(name) = entry.strip_suffix(".npy") else { continue };
+        let array = archive.unpack(entry).and_then(|contents| read_npy(name, contents.into()));
+        arrays.push(array.with_context(|| format!("array {name:?}"))?);
     }
-    ensure!(archive.is_empty() || !arrays.is_empty(), "it is a zip archive without .npy files");
+    ensure!(entries.is_empty() || !arrays.is_empty(), "it is a zip archive without .npy files");
     Ok(arrays)
 }
 

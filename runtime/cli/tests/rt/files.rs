@@ -66,6 +66,54 @@ fn results_of_one_name_are_all_written() {
 }
 
 #[test]
+fn a_name_cannot_lead_out_of_an_archive() {
+    let long = "n".repeat(70_000);
+    let names = ["block/conv:0", "../up", "/root", "a/../..", "a\\b", "a\0b", "__metadata__", &long];
+    let ports = names.map(|name| port(name, I8, &[1]));
+    let archive = zip::ZipArchive::new(Cursor::new(written("out.npz", &ports).unwrap().0)).unwrap();
+    let expected =
+        ["block/conv:0.npy".to_owned()].into_iter().chain((1..8).map(|at| format!("arr_{at}.npy")));
+    assert_eq!(archive.file_names().collect::<Vec<_>>(), expected.collect::<Vec<_>>());
+    for file in ["out.npz", "out.safetensors"] {
+        let (contents, tensors) = written(file, &ports).unwrap();
+        assert_eq!(read(&contents, &ports).unwrap(), tensors);
+    }
+}
+
+#[test]
+fn an_archive_may_grow_by_4_gib() {
+    // The directory declares two entries that together pass the archive's size by this much.
+    let growing = |growth: u64| {
+        let mut archive = npz(&["a", "b"]);
+        let sizes = [1 << 31, archive.len() as u64 + growth - (1 << 31)];
+        let entries: Vec<_> =
+            (0..archive.len()).filter(|&at| archive[at..].starts_with(b"PK\x01\x02")).collect();
+        for (at, size) in entries.into_iter().zip(sizes) {
+            archive[at + 24..][..4].copy_from_slice(&(size as u32).to_le_bytes());
+        }
+        [
+            read(&archive, &[]).unwrap_err(),
+            format!("{:#}", convoy_bundle::Bundle::from_bytes(&archive).unwrap_err()),
+        ]
+    };
+    for (within, past) in growing(4 << 30).iter().zip(growing((4 << 30) + 1)) {
+        assert!(
+            !within.contains("grows by") && past.contains("grows by more than 4 GiB"),
+            "{within}\n{past}"
+        );
+    }
+}
+
+#[test]
+fn rank_is_limited() {
+    let ranked = |rank| {
+        read(&npy("|i1", "False", &format!("({})", "1,".repeat(rank)), &[7]), &[port("", I8, &vec![1; rank])])
+    };
+    assert_eq!(ranked(64).unwrap()[0].bytes()[..], [7]);
+    assert!(ranked(65).unwrap_err().contains("rank 65, past the limit of 64"));
+}
+
+#[test]
 fn fortran_order_and_big_endian_are_undone() {
     let port = [port("", I16, &[2, 3])];
     let expected = [Tensor::from_values(port[0].ty.clone(), &[1, 2, 3, 4, 5, 6])];

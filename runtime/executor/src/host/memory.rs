@@ -1,8 +1,9 @@
 //! Aligned host memory that kernels write through its address.
 
 use crate::processor::OutOfMemory;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use convoy_bundle::ALIGNMENT;
+use convoy_semantics::memory::could_hold;
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
@@ -21,6 +22,7 @@ impl HostMemory {
     /// Allocates zeros, or fails without aborting.
     pub fn new(bytes: usize) -> Result<Self> {
         let refusal = || OutOfMemory { bytes, place: "the host" };
+        ensure!(could_hold(bytes), refusal());
         // Aligned by hand, because the allocator hands out untouched zero pages only at its own alignment.
         let layout = Layout::array::<u8>(bytes.saturating_add(ALIGNMENT)).ok().with_context(refusal)?;
         // SAFETY: the layout is not empty.

@@ -4,7 +4,7 @@ use super::{DataType::*, Model, array, ramp};
 use convoy_import::onnx::proto::{StringStringEntryProto, TensorProto};
 use convoy_import::{Sizes, Source};
 use convoy_ir::Mlir;
-use convoy_semantics::random::Random;
+use convoy_semantics::{Op, random::Random};
 use std::{fs, path::Path};
 
 #[test]
@@ -120,6 +120,24 @@ fn names_must_be_defined_once_and_before_use() {
     model.clone().node("x = Relu(x)").refused("'x' is defined twice");
     model.clone().node("y = Add(x)").refused("input 1 is missing");
     model.refused("no outputs");
+}
+
+#[test]
+fn a_small_file_cannot_ask_for_a_large_computation() {
+    let sum = |size| {
+        let model = Model::new(13).constant("pair", Float, &[2], &[1, 2]).list("shape", &[size, 2]);
+        model.node("wide = Expand(pair,shape)").node("sum = ReduceSum(wide) keepdims=0")
+    };
+    assert!(sum(1 << 15).ops().is_empty());
+    assert_eq!(sum(1 << 15).run(&[]), [array(&[], &[3 << 15])]);
+    assert_eq!(sum((1 << 15) + 1).run(&[]), [array(&[], &[(3 << 15) + 3])]);
+    for size in [(1 << 15) + 1, i32::MAX] {
+        assert!(sum(size).ops().iter().any(|(op, _)| matches!(op, Op::Reduce { .. })));
+    }
+    let padded = |size| sum(size).input("x", Float, "1").list("pads", &[1, 0]).node("y = Pad(x,pads,sum)");
+    assert_eq!(padded(1 << 16).run(&[&[5.0]]), [array(&[2], &[3 << 16, 5])]);
+    let shaped = sum(1 << 16).node("size = Cast(sum) to=7").node("y = ConstantOfShape(size)");
+    shaped.refused("too large to compute while reading");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use convoy_import::{Sizes, Source};
 use convoy_ir::{Context, Mlir, Module, interpreter};
 use convoy_semantics::{ElementType, Op, Tensor, TensorType};
 use itertools::Itertools;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 
 /// A model under construction. Its outputs are those of its last node, unless some are named.
@@ -103,6 +104,7 @@ impl Model {
     fn import<'c>(&self, context: Context<'c>) -> anyhow::Result<Module<'c>> {
         let source =
             Source { name: "m.onnx".into(), bytes: self.encode().into(), folder: self.folder.clone() };
+        keep_as_seed(&source.bytes);
         convoy_import::import(context, &source, &self.sizes)
     }
 
@@ -141,6 +143,14 @@ impl Model {
         let mlir = Mlir::new();
         let message = format!("{:#}", self.import(mlir.context()).err().expect("the import fails"));
         assert!(message.contains(expected), "'{expected}' is not in: {message}");
+    }
+}
+
+/// `scripts/fuzz.py` names a folder in which to gather the models of these tests.
+fn keep_as_seed(model: &[u8]) {
+    if let Some(folder) = std::env::var_os("CONVOY_ONNX_SEEDS") {
+        let name = BuildHasherDefault::<DefaultHasher>::default().hash_one(model);
+        std::fs::write(PathBuf::from(folder).join(format!("{name:016x}")), model).unwrap();
     }
 }
 
