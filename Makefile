@@ -3,6 +3,7 @@
 # make test              lints, unit and snapshot tests, lit tests; needs no GPU
 # make test-gpu          the tests that need a GPU; PARTS='sm_80-*' selects some
 # make pack-gpu-tests    the same as a folder, PACK, for a GPU machine without Rust or LLVM
+# make dist              an archive of the tools, in target/dist, that needs no LLVM
 # make docs              rewrite the generated pages and the snapshots of help text
 #
 # Each installs what it lacks. LLVM_PREFIX names an LLVM and MLIR 22 to use as it is.
@@ -10,6 +11,7 @@
 PROGRAM ?= examples/resnet_int8.mlir
 PACK ?= target/gpu-tests
 PARTS ?= *
+PROFILE ?= release
 
 export LLVM_PREFIX ?= /usr/lib/llvm-22
 export MLIR_SYS_220_PREFIX := $(LLVM_PREFIX)
@@ -24,7 +26,7 @@ export RUFF_NO_CACHE := true
 CARGO_FLAGS := --workspace --locked
 PACKER := PYTHONPATH=benchmarks python3 scripts/pack_gpu_tests.py
 
-.PHONY: run build test lint test-rust test-lit test-scripts test-gpu pack-gpu-tests docs toolchain
+.PHONY: run build test lint test-rust test-lit test-scripts test-gpu pack-gpu-tests dist docs toolchain
 .NOTPARALLEL:
 
 run: build
@@ -65,6 +67,9 @@ test-gpu: toolchain
 
 pack-gpu-tests: toolchain
 	$(PACKER) "$(PACK)"
+
+dist: toolchain
+	scripts/dist.sh $(PROFILE)
 
 docs: toolchain
 	CONVOY_WRITE_DOCS=1 INSTA_UPDATE=always cargo test $(CARGO_FLAGS) --test commands --test rt -- reference:: help

@@ -5,6 +5,7 @@
 
 mod bench;
 mod choices;
+mod completions;
 pub mod files;
 mod output;
 mod run;
@@ -12,6 +13,7 @@ mod tune;
 
 pub use bench::BenchArgs;
 pub use choices::{ChoiceArgs, DatabaseArgs};
+pub use completions::CompletionArgs;
 pub use output::{exit_code, for_each_path, note, print_line};
 pub use run::{Ran, RunArgs, TensorArgs};
 pub use tune::{MergeArgs, TuneArgs};

@@ -4,10 +4,13 @@ mod check;
 mod compile;
 mod explain;
 mod lsp;
+mod names;
+mod output;
 mod reference;
 mod scaling;
 mod tutorial;
 mod usage;
+mod version1;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 use convoy_bundle::Bundle;
-use convoy_rt::{BenchArgs, MergeArgs, RunArgs, TuneArgs, exit_code, for_each_path};
+use convoy_rt::{BenchArgs, CompletionArgs, MergeArgs, RunArgs, TuneArgs, exit_code, for_each_path};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -28,6 +28,8 @@ enum Command {
     Bench(OnBundles<BenchArgs>),
     /// Adds other tuning databases to one
     Merge(MergeArgs),
+    /// Prints a script that lets a shell complete this command's arguments
+    Completions(CompletionArgs),
 }
 
 #[derive(clap::Args)]
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
         Command::Tune(OnBundles { paths, flags }) => flags.run(&paths, |path| Bundle::read(path)),
         Command::Bench(OnBundles { paths, flags }) => flags.run(&paths, |path| Bundle::read(path)),
         Command::Merge(arguments) => arguments.run(),
+        Command::Completions(arguments) => arguments.run(Arguments::command()),
     })
 }
 

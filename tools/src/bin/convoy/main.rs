@@ -9,11 +9,11 @@ mod program;
 mod run;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use compile::{CompileArgs, Compiling};
 use convoy_import::driver::DriverLine;
 use convoy_ir::{Context, Mlir};
-use convoy_rt::{BenchArgs, MergeArgs, TuneArgs, exit_code, print_line};
+use convoy_rt::{BenchArgs, CompletionArgs, MergeArgs, TuneArgs, exit_code, print_line};
 use program::{Reading, with_source_line};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -52,6 +52,8 @@ enum Command {
     Bench(OnEach<BenchArgs>),
     /// Adds other tuning databases to one
     Merge(MergeArgs),
+    /// Prints a script that lets a shell complete this command's arguments
+    Completions(CompletionArgs),
 }
 
 #[derive(clap::Args)]
@@ -107,6 +109,7 @@ impl Command {
                 flags.run(&paths, |path| compiling.open(context, path, tensors.arrays()?))
             }
             Self::Merge(arguments) => arguments.run(),
+            Self::Completions(arguments) => arguments.run(Arguments::command()),
         }
     }
 }

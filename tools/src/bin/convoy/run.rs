@@ -5,6 +5,7 @@ use crate::program;
 use anyhow::{Result, ensure};
 use convoy_ir::{Context, Module, interpreter};
 use convoy_rt::Ran;
+use std::io::Write;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -52,7 +53,7 @@ fn check(module: &Module, ran: &Ran) -> Result<()> {
     let mut wrong = 0;
     for (index, (expected, actual)) in expected.iter().zip(&ran.outputs).enumerate() {
         let report = expected.compare(actual)?;
-        eprintln!("check of result {index}: {report}");
+        writeln!(std::io::stderr(), "check of result {index}: {report}").ok();
         wrong += usize::from(!report.matches());
     }
     ensure!(wrong == 0, "{wrong} of {} results differ from the interpreter's", expected.len());
