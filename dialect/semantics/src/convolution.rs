@@ -102,6 +102,11 @@ impl Convolution {
         self.layout == Layout::channels_last(self.axes.len())
     }
 
+    /// Whether any of the three tensors has no elements.
+    pub fn has_empty_tensor(&self) -> bool {
+        Role::ALL.iter().any(|&role| self.logical_shape(role).contains(&0))
+    }
+
     /// The channels in one group.
     pub fn group_channels(&self) -> usize {
         self.channels / self.groups

@@ -184,8 +184,7 @@ impl<'c> Plan<'_, 'c> {
 
     /// Appends zeros along each dimension, up to this shape.
     pub fn pad_to(&self, slot: &Slot<'c>, shape: &[usize]) -> Result<Slot<'c>> {
-        let high = shape.iter().zip(&slot.ty.shape).map(|(&to, &from)| to as i64 - from as i64).collect();
-        self.pad(slot, Pad { high, ..Pad::none(&slot.ty) })
+        self.pad(slot, Pad::to_shape(&slot.ty, shape))
     }
 
     /// `conv.slice`.

@@ -29,6 +29,12 @@ impl Pad {
         Self { low: vec![0; rank], high: vec![0; rank], interior: vec![0; rank], value: ty.element.zero() }
     }
 
+    /// Padding that appends zeros to each dimension, or crops its end, to give this shape.
+    pub fn to_shape(ty: &TensorType, shape: &[usize]) -> Self {
+        let high = shape.iter().zip(&ty.shape).map(|(&to, &from)| to as i64 - from as i64).collect();
+        Self { high, ..Self::none(ty) }
+    }
+
     /// The padding of each dimension, as a window of one tap over an operand of this shape.
     pub fn axes(&self, shape: &[usize]) -> Vec<Axis> {
         izip!(shape, &self.low, &self.high, &self.interior)

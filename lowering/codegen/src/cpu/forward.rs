@@ -40,8 +40,7 @@ impl<'a> Forward<'a> {
     /// Refuses a problem that the host's solvers cannot take.
     pub fn applies(original: &'a Convolution, machine: &Machine) -> Result<()> {
         ensure!(!machine.is_gpu(), "runs only on the host");
-        let is_empty = Role::ALL.iter().any(|&role| original.shape(role).contains(&0));
-        ensure!(!is_empty, "needs tensors that are not empty");
+        ensure!(!original.has_empty_tensor(), "needs tensors that are not empty");
         let Forward { problem, .. } = Self::of(original);
         problem.validate().context("cannot see it as a forward convolution")?;
         let volume = |size: fn(&Axis) -> f64| problem.axes.iter().map(size).product::<f64>();

@@ -3,6 +3,7 @@
 //! With an input dilation of 2, the even outputs meet input elements under one half of the taps, and the odd
 //! outputs under the other half. Computing each such phase apart skips every product with an inserted zero.
 
+use crate::generic::window::gcd;
 use convoy_semantics::Axis;
 use itertools::Itertools;
 
@@ -24,10 +25,6 @@ pub(super) struct Phase {
     pub start: i64,
     pub stride: usize,
     pub dilation: usize,
-}
-
-fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 /// The number of phases that an axis has.

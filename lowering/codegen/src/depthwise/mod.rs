@@ -114,8 +114,7 @@ impl Solver for Depthwise {
         ensure!(channels == groups && filters == groups, "needs one channel and one filter in each group");
         ensure!(matches!(element, F16 | BF16 | F32 | I8), "takes f16, bf16, f32 and i8, not {element}");
         ensure!(problem.is_channels_last(), "needs a channels-last layout, not {}", problem.layout);
-        let types = [problem.operand_types(), vec![problem.result_type()]].concat();
-        ensure!(types.iter().all(|ty| ty.count() > 0), "needs tensors that are not empty");
+        ensure!(!problem.has_empty_tensor(), "needs tensors that are not empty");
         ensure!(
             reaches(&problem.axes).chain([channels * problem.taps()]).all(|reach| reach < 1 << 30),
             "needs an image of fewer than 2^30 pixels, and a filter of fewer than 2^30 elements"

@@ -3,6 +3,7 @@
 //! The source is the input, or in an input gradient the output's gradient. Every tile has the same pattern, since
 //! its size is a multiple of the period. So a strided input gradient never meets an inserted zero.
 
+use crate::generic::window::gcd;
 use crate::kernel::Val;
 use anyhow::{Result, ensure};
 use convoy_semantics::{Axis, Direction};
@@ -45,11 +46,7 @@ fn steps(axis: &Axis, direction: Direction) -> [usize; 2] {
 /// The results after which the same taps meet pixels again.
 pub fn period(axis: &Axis, direction: Direction) -> usize {
     let [result_step, source_step] = steps(axis, direction);
-    let (mut divisor, mut rest) = (result_step, source_step);
-    while rest > 0 {
-        (divisor, rest) = (rest, divisor % rest);
-    }
-    source_step / divisor
+    source_step / gcd(result_step, source_step)
 }
 
 impl Span {

@@ -27,6 +27,12 @@ pub struct Arrangement {
     pub span_multiple: usize,
 }
 
+impl Arrangement {
+    /// The convolution as it stands.
+    pub const PLAIN: Self =
+        Self { fold: false, merge: false, pack: 1, parts: 1, transposes: false, span_multiple: 1 };
+}
+
 /// A convolution as a product and the ops around it.
 #[derive(Clone, Debug)]
 pub struct Arranged {
@@ -53,8 +59,8 @@ impl Arranged {
     /// Whether a convolution can be arranged at all, and if not, why.
     pub fn applies(problem: &Convolution) -> Result<()> {
         ensure!(problem.is_channels_last(), "needs a channels-last layout, not {}", problem.layout);
+        ensure!(!problem.has_empty_tensor(), "needs tensors that are not empty");
         let types = [problem.operand_types(), vec![problem.result_type()]].concat();
-        ensure!(types.iter().all(|ty| ty.count() > 0), "needs tensors that are not empty");
         let rows = |ty: &TensorType| ty.shape.iter().rev().skip(1).product::<usize>();
         ensure!(types.iter().all(|ty| rows(ty) < 1 << 30), "needs fewer than 2^30 pixels");
         if problem.direction == BackwardInput {
@@ -69,8 +75,7 @@ impl Arranged {
 
     /// The arrangements that are worth a try, but for their parts and what depends on the kernel.
     pub fn space(problem: &Convolution) -> Vec<Arrangement> {
-        let plain =
-            Arrangement { fold: false, merge: false, pack: 1, parts: 1, transposes: false, span_multiple: 1 };
+        let plain = Arrangement::PLAIN;
         let inner = if problem.direction == BackwardInput {
             problem.group_filters()
         } else {

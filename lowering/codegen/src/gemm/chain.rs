@@ -50,8 +50,7 @@ impl Chain {
 
     /// Appends zeros to each dimension, or crops it, to get this shape.
     pub(super) fn resize(&mut self, shape: &[usize]) -> Result<()> {
-        let high = shape.iter().zip(&self.ty.shape).map(|(&to, &from)| to as i64 - from as i64).collect();
-        self.pad(Pad { high, ..Pad::none(&self.ty) })
+        self.pad(Pad::to_shape(&self.ty, shape))
     }
 
     /// Takes `[groups, outer, inner]` to `[groups / pack, pack, outer, pack, inner]`, with each group on the diagonal.

@@ -83,16 +83,8 @@ mod tests {
         for _ in 0..200 {
             let axes = (0..random.between(1..=3)).map(|_| random.axis(7)).collect_vec();
             let problem = Convolution::new(ElementType::F16, 2, 8, 8, axes);
-            let plain = Arrangement {
-                fold: false,
-                merge: false,
-                pack: 1,
-                parts: 1,
-                transposes: false,
-                span_multiple: 1,
-            };
             let Ok(()) = Arranged::applies(&problem) else { continue };
-            let mut product = Arranged::new(&problem, plain).unwrap().product;
+            let mut product = Arranged::new(&problem, Arrangement::PLAIN).unwrap().product;
             let Ok(bands) = bands(&mut product) else { continue };
             let numbers = bands.iter().flat_map(|band| &band.taps).map(|tap| tap.0).sorted();
             assert!(numbers.eq(0..product.taps()), "{problem}");

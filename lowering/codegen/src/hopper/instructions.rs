@@ -126,17 +126,6 @@ pub fn multiply<'k>(
     overwrites: bool,
 ) -> Vec<Val<'k>> {
     let (k, [(left, a), (right, b)]) = (sums[0].kernel(), operands);
-    let (context, sum) = (k.context(), sums[0].ty());
-    let fields = std::iter::repeat_n(sum.element, sums.len()).join(", ");
-    let fields = context.parse_type(&format!("!llvm.struct<({fields})>"));
-    let position = |index: usize| context.i64_array(&[index as i64]);
-    let packed =
-        sums.iter().enumerate().fold(k.draft("llvm.mlir.poison").value(fields), |packed, (index, sum)| {
-            k.draft("llvm.insertvalue")
-                .operands(&[packed, sum.raw()])
-                .attribute("position", position(index))
-                .value(fields)
-        });
     let (from, to) = match element {
         ElementType::I8 => ("s8", "s32"),
         ElementType::F16 => ("f16", "f32"),
@@ -155,19 +144,18 @@ pub fn multiply<'k>(
         ("layoutA", layout(left.transposed.is_none())),
         ("layoutB", layout(right.transposed.is_some())),
     ];
-    let draft = k.draft("nvvm.wgmma.mma_async").operands(&[packed, a.raw(), b.raw()]);
-    let added = attributes
-        .iter()
-        .fold(draft, |draft, (name, text)| draft.attribute(name, attribute(k, text)))
-        .value(fields);
-    let field = |index| {
-        k.finish(
-            k.draft("llvm.extractvalue").operands(&[added]).attribute("position", position(index)),
-            &[],
-            sum,
-        )
-    };
-    (0..sums.len()).map(field).collect()
+    k.several(sums.len(), sums[0].element(), |fields| {
+        let insert = |packed, (index, sum): (usize, &Val<'k>)| {
+            let draft = k.draft("llvm.insertvalue").operands(&[packed, sum.raw()]);
+            draft.attribute("position", k.context().i64_array(&[index as i64])).value(fields)
+        };
+        let packed = sums.iter().enumerate().fold(k.draft("llvm.mlir.poison").value(fields), insert);
+        let draft = k.draft("nvvm.wgmma.mma_async").operands(&[packed, a.raw(), b.raw()]);
+        attributes
+            .iter()
+            .fold(draft, |draft, (name, text)| draft.attribute(name, attribute(k, text)))
+            .value(fields)
+    })
 }
 
 /// Writes a group of multiplications, with the fence before them and the commit after.

@@ -8,7 +8,7 @@ use convoy_semantics::ElementType::*;
 use convoy_semantics::random::Random;
 use convoy_semantics::{Axis, Convolution, Direction, Layout};
 use itertools::{Itertools, iproduct};
-use std::{env, fs, path::PathBuf};
+use std::fs;
 use strum::VariantArray;
 
 /// The convolutions in one program.
@@ -111,7 +111,7 @@ fn program<'c>(context: Context<'c>, trials: &[Trial], form: Form) -> Module<'c>
 }
 
 fn sweep(count: usize, machine: &Machine) -> Vec<Trial> {
-    let seed = env::var("CONVOY_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let seed = crate::seed();
     let (mut problems, mut choices) = (Random::new(seed), Random::new(!seed));
     let problems = std::iter::repeat_with(|| for_generators(&mut problems)).take(count);
     problems.map(|problem| (problem.clone(), of_each_family(&mut choices, &problem, machine))).collect()
@@ -165,8 +165,7 @@ fn the_start_of_the_sweep_compiles_for_both_targets() {
 #[test]
 #[ignore = "writes programs into the folder that CONVOY_SWEEP_DIR names"]
 fn dump() {
-    let folder = PathBuf::from(env::var_os("CONVOY_SWEEP_DIR").expect("CONVOY_SWEEP_DIR is not set"));
-    fs::create_dir_all(&folder).unwrap();
+    let folder = crate::sweep_folder();
     let mlir = Mlir::new();
     for (name, trials, form) in sets() {
         for (number, batch) in trials.chunks(BATCH).enumerate() {

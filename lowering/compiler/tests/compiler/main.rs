@@ -12,6 +12,7 @@ use convoy_compiler::Options;
 use convoy_ir::{Context, Mlir, Module, Schedule, interpreter};
 use convoy_semantics::{Op, Tensor};
 use itertools::Itertools;
+use std::{env, fs, path::PathBuf};
 
 /// An op and the values of its operands.
 #[derive(Clone, Debug)]
@@ -26,6 +27,18 @@ impl Case {
     fn new(op: impl Into<Op>, operands: impl Into<Vec<Tensor>>) -> Self {
         Self { op: op.into(), operands: operands.into(), schedule: None }
     }
+}
+
+/// The sweeps' seed, which `CONVOY_SEED` may name.
+fn seed() -> u64 {
+    env::var("CONVOY_SEED").map_or(0, |seed| seed.parse().unwrap())
+}
+
+/// Makes the folder that `CONVOY_SWEEP_DIR` names.
+fn sweep_folder() -> PathBuf {
+    let folder = PathBuf::from(env::var_os("CONVOY_SWEEP_DIR").expect("CONVOY_SWEEP_DIR is not set"));
+    fs::create_dir_all(&folder).unwrap();
+    folder
 }
 
 /// One program with a result for each case, and its inputs.

@@ -6,7 +6,7 @@ use convoy_compiler::{Candidates, Options, Route};
 use convoy_ir::Mlir;
 use convoy_semantics::random::Random;
 use itertools::Itertools;
-use std::{env, fs, path::PathBuf, process::Command};
+use std::{env, fs, process::Command};
 
 /// The cases that are compiled as one program.
 const BATCH: usize = 32;
@@ -46,9 +46,8 @@ sweeps! {
     scalars::arithmetic, scalars::conversions, scalars::quantization, math::functions,
 }
 
-/// The cases of a sweep, for the seed in `CONVOY_SEED` if there is one.
 fn cases(sweep: Sweep) -> Vec<Case> {
-    sweep(&mut Random::new(env::var("CONVOY_SEED").map_or(0, |seed| seed.parse().unwrap())))
+    sweep(&mut Random::new(crate::seed()))
 }
 
 fn generated(target: Target) -> Options {
@@ -82,8 +81,7 @@ fn assert_assembles(sweep: Sweep, target: Target) {
 #[test]
 #[ignore = "writes programs into the folder that CONVOY_SWEEP_DIR names"]
 fn dump() {
-    let folder = PathBuf::from(env::var_os("CONVOY_SWEEP_DIR").expect("CONVOY_SWEEP_DIR is not set"));
-    fs::create_dir_all(&folder).unwrap();
+    let folder = crate::sweep_folder();
     let mlir = Mlir::new();
     for &(name, sweep) in SWEEPS {
         for (number, batch) in cases(sweep).chunks(BATCH).enumerate() {
