@@ -10,6 +10,9 @@ use anyhow::{Result, ensure};
 use convoy_semantics::Direction::{BackwardFilter, BackwardInput, Forward};
 use convoy_semantics::{Axis, Convolution, ElementType, Map, Op, Pad, TensorType, strides};
 
+/// The most groups that become one. No tile is wider, and the zeros between them grow with the square.
+const LARGEST_PACK: usize = 256;
+
 /// The choices in the rewriting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Arrangement {
@@ -115,6 +118,7 @@ impl Arranged {
             "pack is {pack}, which does not divide {} groups",
             problem.groups
         );
+        ensure!(pack <= LARGEST_PACK, "pack is {pack}, but must be {LARGEST_PACK} at most");
         ensure!(
             !fold || Self::folds(problem),
             "fold needs one group, an undilated filter wider than 1, and no input gradient"

@@ -1,5 +1,6 @@
 //! The matrix product, and how its operands are gathered from an image.
 
+use crate::generic::window::gcd;
 use convoy_semantics::{Axis, ElementType, Map, TensorType};
 
 /// What the rows, the columns and the reduction of a product are.
@@ -69,21 +70,20 @@ impl Sweep {
     /// The windows over the output's gradient that give the input's.
     pub fn backward(axis: &Axis) -> Self {
         let (stride, dilation) = (axis.stride as i64, axis.dilation as i64);
-        // The taps of a phase with the outputs that they meet, the last tap first so that the outputs ascend.
-        let meetings = |phase: usize| {
-            let reach = move |tap: usize| (tap, phase as i64 + axis.low - tap as i64 * dilation);
-            (0..axis.taps)
-                .rev()
-                .map(reach)
-                .filter(|pair| pair.1 % stride == 0)
-                .map(|(tap, at)| (tap, at / stride))
+        // Every `period`th tap belongs to one phase.
+        let period = axis.stride / gcd(axis.stride, axis.dilation);
+        // A phase starts at its last tap, so that the outputs that its taps meet ascend.
+        let first_meeting = |phase: usize| {
+            (0..axis.taps).rev().take(period).find_map(|tap| {
+                let place = phase as i64 + axis.low - tap as i64 * dilation;
+                (place % stride == 0).then_some((tap, place / stride))
+            })
         };
-        let start = (0..axis.stride).flat_map(meetings).map(|pair| pair.1).min().unwrap_or(0);
-        let phase = |phase| match meetings(phase).next() {
-            Some((tap, at)) => Phase { count: meetings(phase).count(), offset: (at - start) as usize, tap },
+        let start = (0..axis.stride).filter_map(first_meeting).map(|(_, output)| output).min().unwrap_or(0);
+        let phase = |phase| match first_meeting(phase) {
+            Some((tap, output)) => Phase { count: tap / period + 1, offset: (output - start) as usize, tap },
             None => Phase::default(),
         };
-        let period = (1..=stride).find(|taps| taps * dilation % stride == 0).unwrap_or(stride);
         Self {
             size: axis.output(),
             pitch: 0,
@@ -93,8 +93,8 @@ impl Sweep {
             taps: axis.taps,
             result: axis.input,
             phases: (0..axis.stride).map(phase).collect(),
-            offset_step: (period * dilation / stride) as usize,
-            tap_step: -period,
+            offset_step: period * axis.dilation / axis.stride,
+            tap_step: -(period as i64),
         }
     }
 

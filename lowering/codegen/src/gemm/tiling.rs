@@ -48,7 +48,7 @@ pub(super) struct Row<'k> {
 }
 
 impl Tiling {
-    /// Refuses a split that leaves a part nothing to do, and more tiles than an `i32` counts.
+    /// Refuses a split that leaves a part nothing to do, and a count or a coordinate that an `i32` may not hold.
     pub fn validate(&self) -> Result<()> {
         let (parts, all) = (self.product.parts, self.product.depth().div_ceil(self.depth));
         ensure!(
@@ -56,7 +56,11 @@ impl Tiling {
             "{parts} parts are too many for a reduction of {all} chunks"
         );
         let rows = parts * self.product.result_rows().max(self.product.rows() * self.product.phases());
-        ensure!(self.tiles().max(rows).max(self.product.columns()) < 1 << 30, "the product is too large");
+        let Product { groups, channels, filter_pitch, ref sweeps, .. } = self.product;
+        let counts =
+            [self.tiles(), self.steps(), rows, self.product.columns(), groups * channels.max(filter_pitch)];
+        let sizes = sweeps.iter().map(|sweep| sweep.size);
+        ensure!(counts.into_iter().chain(sizes).all(|count| count < 1 << 30), "the product is too large");
         Ok(())
     }
 

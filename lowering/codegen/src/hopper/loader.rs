@@ -35,6 +35,19 @@ fn corners(sweep: &Sweep) -> [i64; 2] {
     [sweep.start, sweep.start + ((sweep.windows - 1) * sweep.stride) as i64 - (sweep.size as i64 - 1)]
 }
 
+/// The values that a corner or a tap's offset can have along one sweep, since the sweeps share 16 bits for each.
+fn range(sweeps: &[Sweep]) -> i64 {
+    1 << (16 / sweeps.len().max(1))
+}
+
+/// Refuses taps whose offsets a copy cannot hold. That also bounds the gaps that bands add to the windows.
+pub fn validate_reach(sweeps: &[Sweep]) -> Result<()> {
+    let range = range(sweeps);
+    let fits = sweeps.iter().all(|sweep| (sweep.reach() as i64) < range - 1);
+    ensure!(fits, "takes padding and filters that reach under {} pixels", range / 2);
+    Ok(())
+}
+
 /// The widest box that divides this many columns of a transposed operand.
 pub fn box_width(columns: usize) -> usize {
     1 << columns.trailing_zeros().min(6)
@@ -44,16 +57,12 @@ impl Loader {
     /// Refuses windows and tiles that a tensor map cannot describe.
     pub fn validate(&self) -> Result<()> {
         let Product { sweeps, batch_pitch, .. } = &self.tiling.product;
-        // The dimensions share 16 bits for each corner, and for a tap's offsets.
-        let range = 1_i64 << (16 / sweeps.len().max(1));
+        let range = range(sweeps);
         for sweep in sweeps {
             ensure!(sweep.stride <= 8, "takes strides up to 8, not {}", sweep.stride);
             let fits = corners(sweep).iter().all(|corner| (-range / 2..range / 2).contains(corner));
-            ensure!(
-                fits && (sweep.reach() as i64) < range - 1,
-                "takes padding and filters that reach under {} pixels",
-                range / 2
-            );
+            ensure!(fits, "takes padding and filters that reach under {} pixels", range / 2);
+            ensure!(sweep.pitch < 1 << 36, "takes windows that are under 2^36 elements apart");
         }
         let (rows, most) = (self.stage_rows(), if sweeps.is_empty() { 256 } else { 1024 });
         ensure!(rows <= most, "a stage would hold {rows} rows, but one copy brings {most} at most");

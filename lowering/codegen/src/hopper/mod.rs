@@ -86,6 +86,7 @@ impl Hopper {
             arranged = Arranged::new(problem, arrangement)?;
         }
         let mut product = arranged.product.clone();
+        loader::validate_reach(&product.sweeps)?;
         let bands = if self.resident { band::bands(&mut product)? } else { Vec::new() };
         // Of the depths that waste least, the greatest.
         let padded =
