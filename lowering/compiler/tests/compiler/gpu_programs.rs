@@ -147,6 +147,15 @@ fn sets() -> Vec<(String, Vec<Trial>, Form)> {
     sets
 }
 
+/// A dependent kernel starts while the one ahead still uses its buffers. LLVM is free to move a load that is
+/// marked invariant above the wait.
+fn assert_waits_first(ptx: &str) {
+    let (before, _) = ptx.split_once("griddepcontrol.wait").expect("a kernel does not wait");
+    for access in ["ld.global", "st.global", "cp.async"] {
+        assert!(!before.contains(access), "{access} comes before the wait:\n{ptx}");
+    }
+}
+
 #[test]
 fn the_start_of_the_sweep_compiles_for_both_targets() {
     let mlir = Mlir::new();
@@ -159,6 +168,12 @@ fn the_start_of_the_sweep_compiles_for_both_targets() {
             _ => None,
         });
         assert_eq!(choices.collect_vec(), trials.iter().map(|trial| trial.1.len()).collect_vec());
+        if target == Target::Sm90a {
+            let texts = bundle.files.values().filter_map(|file| str::from_utf8(file).ok());
+            let kernels = texts.filter(|text| text.contains(".entry")).collect_vec();
+            assert!(kernels.len() >= BATCH);
+            kernels.into_iter().for_each(assert_waits_first);
+        }
     }
 }
 
