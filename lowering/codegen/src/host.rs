@@ -67,16 +67,16 @@ pub fn features() -> &'static [&'static str] {
 }
 
 /// Whether code for the host may use this extension.
-pub fn has(feature: &str) -> bool {
+pub(crate) fn has(feature: &str) -> bool {
     features().contains(&feature)
 }
 
 /// The size of a vector register in bytes.
-pub fn vector_bytes() -> usize {
+pub(crate) fn vector_bytes() -> usize {
     [("avx512bw", 64), ("avx2", 32)].iter().find(|pair| has(pair.0)).map_or(16, |pair| pair.1)
 }
 
 /// The number of vector registers.
-pub fn vector_registers() -> usize {
+pub(crate) fn vector_registers() -> usize {
     if has("avx512bw") || cfg!(target_arch = "aarch64") { 32 } else { 16 }
 }

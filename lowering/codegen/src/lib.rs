@@ -1,7 +1,7 @@
 //! Kernel generators for GPUs and CPUs, and the lowering to `exec` that uses them.
 //!
-//! A [`Solver`] turns a convolution into steps of a [`Plan`]. A step launches a [`kernel::Generator`]'s code,
-//! which is built as MLIR ops and which [`llvm`] compiles.
+//! A `Solver` turns a convolution into steps of a `Plan`. A step launches a `Generator`'s code, which is built as
+//! MLIR ops and which [`llvm`] compiles. Other crates see the passes, and each solver's [`schedules`].
 
 mod cpu;
 mod depthwise;
@@ -9,7 +9,7 @@ mod gemm;
 mod generic;
 mod hopper;
 pub mod host;
-pub mod kernel;
+mod kernel;
 pub mod llvm;
 mod machine;
 mod outline;
@@ -23,10 +23,11 @@ mod to_exec;
 
 pub use machine::Machine;
 pub use outline::{Step, outline};
-pub use plan::{Plan, Slot};
-pub use solver::{Ranked, Solver, refusals, schedules};
+pub use solver::{Ranked, refusals, schedules};
 
 use convoy_ir::Declaration;
+use plan::{Plan, Slot};
+use solver::Solver;
 
 /// Every pass in this crate.
 pub fn declarations() -> Vec<Declaration> {

@@ -48,11 +48,12 @@ pub trait Solver: Serialize + DeserializeOwned {
 
 /// A schedule and the microseconds that it is expected to take.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct Ranked {
+    /// The solver and its settings.
     pub schedule: Schedule,
+    /// The solver's estimate, for an H100 or a few cores of a CPU.
     pub microseconds: f64,
-    /// See [`Solver::AHEAD_OF_CUDNN`].
+    /// Whether, untuned, it is a better guess than cuDNN.
     pub ahead_of_cudnn: bool,
 }
 

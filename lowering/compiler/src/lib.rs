@@ -10,7 +10,6 @@ mod pipelines;
 pub use bundle::{kernel_text, write_bundle};
 pub use convoy_codegen::{Machine, llvm::Form};
 pub use options::{Candidates, Options, Route};
-pub use pipelines::before_choices;
 
 use anyhow::{Context, Result};
 use convoy_bundle::Bundle;

@@ -7,7 +7,7 @@ use convoy_ir::Pipeline;
 use convoy_passes::OPTIMIZE;
 
 /// The passes that settle each convolution's layout, channels and epilogue, one by one: the user's, or the usual.
-pub fn before_choices(options: &Options) -> Vec<String> {
+pub(crate) fn before_choices(options: &Options) -> Vec<String> {
     let padding = if options.backend == Route::Cudnn { "conv-pad-channels,conv-fold-constants" } else { "" };
     let expand = |pass| match pass {
         "default" => [split(OPTIMIZE), split(padding)].concat(),

@@ -2,7 +2,7 @@
 
 use super::{Kernel, Ty, Val, math, quantize};
 use convoy_semantics::ElementType::{self, I1};
-use convoy_semantics::{Binary, Conversion, Formula, Predicate, Scalar, ScalarOp, Unary, permute};
+use convoy_semantics::{Binary, Conversion, Formula, Scalar, ScalarOp, Unary, permute};
 
 /// How closely code follows a formula's f16 and bf16 steps, which it computes in f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,10 +122,5 @@ impl Val<'_> {
     /// A unary op as the interpreter defines it, on integers, f32 or f64.
     pub fn function(self, op: Unary) -> Self {
         unary(op, self)
-    }
-
-    /// Whether a float is NaN.
-    pub fn is_nan(self) -> Self {
-        self.compare(Predicate::Ne, self)
     }
 }

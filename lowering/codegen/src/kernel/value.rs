@@ -7,7 +7,6 @@ use convoy_semantics::{Predicate, Scalar, TensorType};
 
 /// The type of a scalar, which has one lane, or of a vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Ty {
     pub element: ElementType,
     pub lanes: usize,
