@@ -2,7 +2,7 @@
 
 use convoy_ir::{Builder, Failure, Value};
 use convoy_semantics::{
-    Binary, ElementType, Op, Pad, Predicate, Scalar, ScalarOp, Slice, Tensor, TensorType, Unary, reference,
+    Binary, ElementType, Op, Pad, Predicate, Scalar, ScalarOp, Slice, Tensor, TensorType, Unary,
 };
 
 pub(crate) type Built<'c> = Result<Value<'c>, Failure<'c>>;
@@ -81,7 +81,10 @@ impl<'c> Compose<'c> for Builder<'c> {
             self.failure(format_args!("there is no dimension {dim} in a tensor of rank {}", shape.len()))
         })?;
         let ty = TensorType::new(element, [*size]);
-        reference::ensure_memory(&ty).map_err(|error| self.failure(error))?;
+        // The positions are stored, so a few bytes of text could otherwise ask for all the memory there is.
+        if *size > 1 << 24 {
+            return Err(self.failure(format_args!("numbers {size} positions, past the limit of 2^24")));
+        }
         self.broadcast(self.constant(&Tensor::from_fn(ty, |index| Scalar::Int(index as i64))), &[dim], shape)
     }
 

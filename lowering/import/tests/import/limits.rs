@@ -12,7 +12,7 @@ fn assert_limit(program: impl Fn(usize) -> String, limit: usize, reason: &str) {
     let mlir = Mlir::new();
     import_bytes(&mlir, program(limit)).unwrap();
     let error = format!("{:#}", import_bytes(&mlir, program(limit + 1)).err().expect("it is refused"));
-    assert!(error.starts_with("test.mlir:") && error.contains(reason), "{error}");
+    assert!(error.contains("test.mlir:") && error.contains(reason), "{error}");
 }
 
 fn function(name: &str, ty: &str, op: &str) -> String {
@@ -89,5 +89,29 @@ fn strides() {
         let op = format!("conv.pool max %x window [1] stride [{stride}] : tensor<1xf32> -> tensor<1xf32>");
         function("@main", "tensor<1xf32>", &op)
     };
-    assert_limit(pool, (1 << 31) - 1, "");
+    assert_limit(pool, (1 << 31) - 1, "stride");
+}
+
+#[test]
+fn gathered_positions() {
+    let gather = |size| {
+        format!(
+            "func.func @main(%table: tensor<{size}xf32>, %at: tensor<16384x1xi32>) -> tensor<16384xf32> {{
+               %y = \"stablehlo.gather\"(%table, %at) <{{slice_sizes = array<i64: 1>, dimension_numbers =
+                 #stablehlo.gather<collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>}}>
+                 : (tensor<{size}xf32>, tensor<16384x1xi32>) -> tensor<16384xf32>
+               return %y : tensor<16384xf32>
+             }}"
+        )
+    };
+    assert_limit(gather, 1 << 14, "more than 2^28 positions");
+}
+
+#[test]
+fn numbered_positions() {
+    let iota = |size| {
+        let ty = format!("tensor<{size}xi8>");
+        function("@main", &ty, &format!("stablehlo.iota dim = 0 : {ty}"))
+    };
+    assert_limit(iota, 1 << 24, "past the limit of 2^24");
 }

@@ -94,6 +94,7 @@ fn a_manifest_cannot_point_outside_its_memory() {
     refused(|bundle| bundle.manifest.version += 1, "has format version");
     refused(|bundle| bundle.manifest.body.arena_bytes -= 1, "takes 256 bytes, but Arena(512) has 255");
     refused(|bundle| bundle.manifest.body.arena_bytes = 1 << 48, "does not fit in memory");
+    refused(|bundle| bundle.manifest.body.arena_bytes = (1 << 48) + 1, "is too large");
     refused(|bundle| bundle.manifest.inputs.clear(), "there is no input 0");
     refused(|bundle| bundle.files.clear(), "has no file");
     refused(|bundle| bundle.manifest.target = Target::Sm80, "is not for target sm_80");
