@@ -57,8 +57,10 @@ fn progression(x: Term, dim: usize, first: usize, step: i64, count: usize) -> Re
 
 /// The elements at these positions along `dim`, as one piece for each run of even steps.
 fn taken<'g>(x: Term<'g>, dim: usize, mut positions: &[usize]) -> Result<Term<'g>> {
+    const MOST_PIECES: usize = 1 << 16;
     let mut pieces = Vec::new();
     while let Some(&first) = positions.first() {
+        ensure!(pieces.len() < MOST_PIECES, "it would take more than {MOST_PIECES} slices");
         let mut steps = positions.windows(2).map(|pair| pair[1] as i64 - pair[0] as i64).peekable();
         let step = steps.peek().copied().unwrap_or(1);
         let count = 1 + steps.take_while(|&next| next == step).count();

@@ -141,6 +141,16 @@ fn a_small_file_cannot_ask_for_a_large_computation() {
 }
 
 #[test]
+fn a_border_is_made_of_a_limited_number_of_slices() {
+    let wrapped = |times: i32| {
+        let model = Model::new(19).input("x", Float, "3").list("pads", &[0, 3 * times]);
+        model.node("y = Pad(x,pads) mode=wrap").node("z = Shape(y)")
+    };
+    assert_eq!(wrapped(1 << 16).run(&[&ramp(3)]), [array(&[1], &[(3 << 16) + 3])]);
+    wrapped((1 << 16) + 1).refused("more than 65536 slices");
+}
+
+#[test]
 fn damaged_files_give_errors_and_no_panic() {
     let model = Model::new(19)
         .input("x", Float, "1x2x4x4")
