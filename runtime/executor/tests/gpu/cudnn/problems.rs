@@ -89,7 +89,7 @@ pub fn bare(random: &mut Random, element: ElementType, direction: Direction) -> 
         let any = random.axis([40, 14, 6][spatial - 1]);
         let (low, high) = (any.low.abs(), if is_even { any.low.abs() } else { any.high.abs() });
         let axis = Axis { low, high, input_dilation: 1, ..any };
-        if axis.output() > 0 {
+        if (Axis { low: low.min(high), high: low.min(high), ..axis }).output() > 0 {
             break axis;
         }
     };
