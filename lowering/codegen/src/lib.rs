@@ -5,6 +5,7 @@
 
 mod cpu;
 mod depthwise;
+mod direct;
 mod gemm;
 mod generic;
 mod hopper;

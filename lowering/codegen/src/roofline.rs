@@ -2,6 +2,8 @@
 //!
 //! The figures are an H100's. A kernel runs on any GPU of its target, and only the ranking assumes them.
 
+use convoy_bundle::Target;
+
 pub const MULTIPROCESSORS: usize = 132;
 
 pub const CYCLES_PER_MICROSECOND: f64 = 1700.0;
@@ -16,6 +18,11 @@ pub fn overlapped(times: &[f64]) -> f64 {
 /// A launch whose busiest multiprocessor works for these cycles, and which moves these bytes of the GPU's memory.
 pub fn microseconds(cycles: f64, bytes: usize) -> f64 {
     LAUNCH_MICROSECONDS + overlapped(&[cycles / CYCLES_PER_MICROSECOND, bytes as f64 / BYTES_PER_MICROSECOND])
+}
+
+/// The shared memory that a block may have on every GPU that runs a target's code.
+pub const fn shared_bytes(target: Target) -> usize {
+    if matches!(target, Target::Sm90a) { 227 << 10 } else { 99 << 10 }
 }
 
 /// The blocks that a multiprocessor holds at once. `registers` is for each thread.

@@ -12,6 +12,7 @@ fn solvers() -> Vec<Registered> {
     vec![
         Registered::of::<crate::hopper::Hopper>(),
         Registered::of::<crate::depthwise::Depthwise>(),
+        Registered::of::<crate::direct::Direct>(),
         Registered::of::<crate::portable::Portable>(),
         Registered::of::<crate::cpu::Blocked>(),
         Registered::of::<crate::cpu::Channelwise>(),

@@ -104,6 +104,12 @@ impl Sweep {
         self.phases.iter().map(last).max().unwrap_or(0)
     }
 
+    /// Whether some tap lies outside the image.
+    pub fn is_padded(&self) -> bool {
+        let last = self.start + ((self.windows - 1) * self.stride + self.reach()) as i64;
+        self.start < 0 || last >= self.size as i64
+    }
+
     /// Whether each pixel is its own window.
     pub fn is_pointwise(&self) -> bool {
         (self.taps, self.phases.len(), self.start, self.stride, self.windows) == (1, 1, 0, 1, self.size)

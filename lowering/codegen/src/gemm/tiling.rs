@@ -179,6 +179,12 @@ impl Tiling {
         (place[0], starts.collect())
     }
 
+    /// Whether neighbouring rows of a tile may lie apart in the result.
+    pub(super) fn scatters_rows(&self) -> bool {
+        let scatters = |sweep: &Sweep| sweep.phases.len() > 1 || sweep.windows != sweep.result;
+        self.product.form != Form::Correlate && self.product.sweeps.iter().any(scatters)
+    }
+
     /// Where an item's row with this number goes.
     pub(super) fn row<'k>(&self, item: &Item<'k>, local: Val<'k>) -> Row<'k> {
         let (k, product, row) = (local.kernel(), &self.product, item.row + local);
@@ -186,9 +192,7 @@ impl Tiling {
             if product.rows().is_multiple_of(self.rows) { yes(k) } else { row.below(product.rows()) };
         let mut index =
             if product.form == Form::Correlate { item.group * product.filters + row } else { row };
-        if product.sweeps.iter().any(|sweep| sweep.phases.len() > 1 || sweep.windows != sweep.result)
-            && product.form != Form::Correlate
-        {
+        if self.scatters_rows() {
             let place = self.place_of(row);
             index = place[0];
             for (sweep, &window, &phase) in izip!(&product.sweeps, &place[1..], &item.phase) {

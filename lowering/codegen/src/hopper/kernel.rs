@@ -7,12 +7,12 @@ use super::instructions::{self as gpu, Barrier};
 use super::loader::Loader;
 use crate::gemm::{Item, Store};
 use crate::kernel::{Generator, Kernel, Pointer, Val, Variable};
-use convoy_bundle::{Dispatch, GpuDispatch};
+use crate::roofline;
+use convoy_bundle::{Dispatch, GpuDispatch, Target};
 use convoy_semantics::ElementType::I8;
 use itertools::Itertools;
 
-/// The shared memory that a block may have.
-const SHARED_BYTES: usize = 227 << 10;
+const SHARED_BYTES: usize = roofline::shared_bytes(Target::Sm90a);
 
 #[derive(Clone, Debug)]
 pub struct HopperKernel {

@@ -91,10 +91,10 @@ impl<'k> Kernel<'k> {
         self.draft("nvvm.bar.warp.sync").operands(&[self.i32(-1).raw()]).finish();
     }
 
-    /// Starts a copy of 16 aligned bytes from the GPU's memory to shared memory. With `wanted` unset, it writes
-    /// zeros and reads nothing.
-    pub fn copy_async(self, to: Pointer<'k>, from: Pointer<'k>, wanted: Option<Val<'k>>) {
-        let read = wanted.map(|wanted| wanted.select(self.i32(16), 0).raw());
+    /// Starts a copy of 16 aligned bytes from the GPU's memory to shared memory. With `read`, it reads only that
+    /// many of them, and writes zeros for the rest.
+    pub fn copy_async(self, to: Pointer<'k>, from: Pointer<'k>, read: Option<Val<'k>>) {
+        let read = read.map(Val::raw);
         self.draft("nvvm.cp.async.shared.global")
             .operands(&[to.raw(), from.raw()])
             .operands(read.as_slice())

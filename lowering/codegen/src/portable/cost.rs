@@ -1,9 +1,7 @@
 //! The expected time of a kernel, from the work of the busiest multiprocessor and the waits that it cannot hide.
 
 use super::kernel::PortableKernel;
-use super::multiply::Unit;
-use super::panel::Panel;
-use crate::gemm::{Form, PIECE};
+use crate::gemm::{Form, PIECE, Panel, Unit};
 use crate::roofline::{self, MULTIPROCESSORS};
 
 /// The cycles from a copy's start to its data.

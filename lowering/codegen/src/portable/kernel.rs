@@ -2,9 +2,7 @@
 
 use super::cost;
 use super::loader::Loader;
-use super::multiply::{Side, Unit};
-use super::panel::Panel;
-use crate::gemm::{Item, Store, Tiling};
+use crate::gemm::{Item, Panel, Side, Store, Tiling, Unit};
 use crate::kernel::{Generator, Kernel, Pointer, Val};
 use convoy_bundle::{Dispatch, GpuDispatch};
 use convoy_semantics::ElementType::I8;

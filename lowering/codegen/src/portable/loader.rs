@@ -3,8 +3,7 @@
 //! A piece that lies in the padding, past the end of the reduction or outside an operand is filled with zeros, and
 //! its address is never used. So offsets may wrap there.
 
-use super::panel::{Deal, Panel};
-use crate::gemm::{Form, Item, PIECE, Product, Tap, Tiling};
+use crate::gemm::{Deal, Form, Item, PIECE, Panel, Product, Tap, Tiling};
 use crate::kernel::{Pointer, Val, Variable};
 use anyhow::{Result, ensure};
 use convoy_semantics::ElementType::{self, I32, I64};
@@ -148,23 +147,19 @@ impl<'a, 'k> Loader<'a, 'k> {
         line: &dyn Fn(Val<'k>) -> Term<'k>,
         piece: &dyn Fn(Val<'k>) -> Term<'k>,
     ) {
-        let (product, (panel, deal)) = (&self.tiling.product, &self.panels[panel]);
+        let (k, product, (panel, deal)) = (wanted.kernel(), &self.tiling.product, &self.panels[panel]);
         let pieces =
             deal.pieces.iter().map(|&at| (at, piece(at * (PIECE / product.element.bytes())))).collect_vec();
         for &number in &deal.lines {
             let line = line(number);
             for (at, piece) in &pieces {
                 let inside = izip!(&product.sweeps, &line.position, &piece.position).filter_map(
-                    |(sweep, &start, &offset)| {
-                        let last = sweep.start + ((sweep.windows - 1) * sweep.stride + sweep.reach()) as i64;
-                        (sweep.start < 0 || last >= sweep.size as i64)
-                            .then(|| (start + offset).below(sweep.size))
-                    },
+                    |(sweep, &start, &offset)| sweep.is_padded().then(|| (start + offset).below(sweep.size)),
                 );
                 let exists =
                     inside.chain(line.exists).chain(piece.exists).fold(wanted, |all, next| all & next);
                 let from = self.operands[operand] + (line.offset + piece.offset);
-                wanted.kernel().copy_async(panel.piece(stage, number, *at), from, Some(exists));
+                k.copy_async(panel.piece(stage, number, *at), from, Some(exists.select(k.i32(PIECE), 0)));
             }
         }
     }

@@ -3,23 +3,21 @@
 mod cost;
 mod kernel;
 mod loader;
-mod multiply;
-mod panel;
 
-use crate::gemm::{Arranged, Arrangement, Tiling};
+use crate::gemm::{Arranged, Arrangement, Tiling, Unit};
 use crate::hopper::Hopper;
-use crate::roofline::MULTIPROCESSORS;
+use crate::roofline::{self, MULTIPROCESSORS};
 use crate::{Machine, Plan, Slot, Solver};
 use anyhow::{Result, ensure};
+use convoy_bundle::Target;
 use convoy_semantics::ElementType::{F32, F64, I8};
 use convoy_semantics::{Convolution, Direction};
 use itertools::{Itertools, iproduct};
 use kernel::PortableKernel;
-use multiply::Unit;
 use serde::{Deserialize, Serialize};
 
-/// The shared memory that a block may have on every GPU that runs `sm_80` code.
-const SHARED_BYTES: usize = 99 << 10;
+/// A schedule that is valid for one target is valid for both.
+const SHARED_BYTES: usize = roofline::shared_bytes(Target::Sm80);
 /// What a block takes unless its schedule says otherwise, so that an A100's multiprocessor holds two.
 const USUAL_SHARED_BYTES: usize = 81 << 10;
 const MOST_STAGES: usize = 8;

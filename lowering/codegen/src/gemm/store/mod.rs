@@ -1,20 +1,18 @@
 //! The epilogue of a warp's sums, and their way out to the result.
 //!
 //! Sums arrive as the tensor cores leave them, in fragments of 16 rows: of every 8 columns, thread `t` of the warp
-//! has the two from `2 * (t % 4)`, in rows `t / 4` and `t / 4 + 8`. The epilogue runs in that layout. Its results
-//! pass through the warp's own shared memory, a strip of 128 bytes a row at a time, so that they reach the result
-//! in whole lines. Rows may go anywhere, and no warp waits for another.
+//! has the two from `2 * (t % 4)`, in rows `t / 4` and `t / 4 + 8`. The epilogue runs in that layout. No warp waits
+//! for another.
+
+mod write;
 
 use super::tiling::{Row, yes};
 use super::{Form, Item, PIECE, Tiling};
 use crate::kernel::{Pointer, Precision, Val};
 use anyhow::{Result, ensure};
-use convoy_bundle::Target;
-use convoy_semantics::ElementType::{I1, I8, I32, I64};
+use convoy_semantics::ElementType::{I1, I8, I64};
 use convoy_semantics::MapOperand;
 use itertools::Itertools;
-
-const STRIP_BYTES: usize = 128;
 
 /// How each warp finishes its share of a tile.
 #[derive(Clone, Copy)]
@@ -88,11 +86,6 @@ impl<'a> Store<'a> {
     /// The values of a row that a thread finishes together: at least a 32-bit word of the result.
     fn lanes(&self) -> usize {
         if self.result_bytes() == 1 { 4 } else { 2 }
-    }
-
-    /// The bytes between a strip's rows, which keep a fragment's rows in different banks.
-    fn strip_pitch(&self) -> usize {
-        STRIP_BYTES + PIECE.max(8 * self.result_bytes())
     }
 
     /// The operands that come through shared memory. There is room for two bytes of them for each sum.
@@ -229,18 +222,9 @@ impl<'k> Share<'_, 'k> {
             k.wait_for_copies();
             k.sync_warp();
         }
-        let strip = STRIP_BYTES / store.result_bytes();
-        for first in (0..store.columns).step_by(strip) {
-            let width = strip.min(store.columns - first);
-            for (fragment, sums) in sums.iter().enumerate() {
-                let places = (first..first + width).step_by(4 * store.lanes()).cartesian_product(0..2);
-                let values =
-                    places.map(|(column, half)| self.compute(sums, fragment, half, column)).collect_vec();
-                self.stage(&values);
-                k.sync_warp();
-                self.write_strip(fragment, first, width);
-                k.sync_warp();
-            }
+        match store.short_row() {
+            Some(bytes) => self.write_runs(sums, bytes),
+            None => self.write_strips(sums),
         }
     }
 
@@ -258,55 +242,5 @@ impl<'k> Share<'_, 'k> {
         let arguments = [sums].into_iter().chain((0..epilogue.operands.len()).map(operand)).collect_vec();
         let result = k.formula(&epilogue.formula, &arguments, lanes, Precision::after(product.sums));
         if result.element() == I1 { result.to(I8) } else { result }
-    }
-
-    /// Writes a strip to shared memory. The values alternate between the thread's two rows.
-    fn stage(&self, values: &[Val<'k>]) {
-        let (k, pitch) = (self.thread.kernel(), self.store.strip_pitch());
-        let bytes = self.store.lanes() * self.store.result_bytes();
-        if bytes == 4 && k.machine().target == Target::Sm90a {
-            let start = self.shared + self.thread % 16 * pitch + self.thread / 16 * PIECE;
-            for (index, words) in values.chunks(4).enumerate() {
-                k.store_matrices(
-                    start + index * 2 * PIECE,
-                    &words.iter().map(|word| word.bitcast(I32)).collect_vec(),
-                );
-            }
-            return;
-        }
-        let start = self.shared + self.thread / 4 * pitch + self.thread % 4 * bytes;
-        for (index, &value) in values.iter().enumerate() {
-            (start + (index % 2 * 8 * pitch + index / 2 * 4 * bytes)).cast(value.element()).store(value);
-        }
-    }
-
-    fn write_strip(&self, fragment: usize, first: usize, width: usize) {
-        let (k, bytes) = (self.thread.kernel(), self.store.result_bytes());
-        let result = self.buffers[self.buffers.len() - 1];
-        // Rows of the result that are not whole pieces are written in smaller ones.
-        let unit = 1 << (self.store.tiling.product.columns() * bytes).trailing_zeros().min(PIECE.ilog2());
-        let mut pieces = Vec::new();
-        self.for_pieces(width * bytes / PIECE, |local, piece, exists| {
-            let data =
-                (self.shared + local * self.store.strip_pitch() + piece * PIECE).cast(I32).load_vector(4);
-            pieces.push((self.row(fragment, local), piece * (PIECE / bytes), exists, data));
-        });
-        for (row, column, exists, data) in pieces {
-            // With 4 lanes, each word has two values from either half of the piece.
-            let data = match data.bitcast(I8) {
-                mixed if bytes == 1 => {
-                    mixed.shuffle(mixed, (0..16).map(|at| at % 8 / 2 * 4 + at / 8 * 2 + at % 2))
-                }
-                ordered => ordered,
-            };
-            let start = (self.address(result, row, column) + first).cast(I8);
-            for offset in (0..PIECE).step_by(unit) {
-                k.when(exists & row.inside & self.has_column(column + (first + offset / bytes)), || {
-                    let part = data.shuffle(data, offset..offset + unit);
-                    let part = if unit >= 4 { part.bitcast(I32) } else { part };
-                    (start + offset).cast(part.element()).store(part);
-                });
-            }
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! One operand's share of a stage, as it lies in shared memory.
 
-use crate::gemm::{Form, PIECE, Tiling};
+use super::{Form, PIECE, Tiling};
 use crate::kernel::{Pointer, Val};
 use itertools::Itertools;
 
@@ -27,15 +27,17 @@ pub struct Deal<'k> {
 }
 
 impl Panel {
+    /// A panel of `size` rows or columns, each with `depth` elements of the reduction.
+    pub fn new(offset: usize, [size, depth]: [usize; 2], transposed: bool, element_bytes: usize) -> Self {
+        let (lines, length) = if transposed { (depth, size) } else { (size, depth) };
+        let (bytes, padding) = (length * element_bytes, if transposed { 8 * element_bytes } else { PIECE });
+        Self { offset, lines, pieces: bytes / PIECE, pitch: bytes + padding, transposed, element_bytes }
+    }
+
     /// The panels of a tile's rows and of its columns.
     pub fn pair(tiling: &Tiling) -> [Self; 2] {
-        let (form, element_bytes) = (tiling.product.form, tiling.product.element.bytes());
-        let panel = |offset, size, transposed| {
-            let (lines, length) = if transposed { (tiling.depth, size) } else { (size, tiling.depth) };
-            let (bytes, padding) =
-                (length * element_bytes, if transposed { 8 * element_bytes } else { PIECE });
-            Self { offset, lines, pieces: bytes / PIECE, pitch: bytes + padding, transposed, element_bytes }
-        };
+        let (form, bytes) = (tiling.product.form, tiling.product.element.bytes());
+        let panel = |offset, size, transposed| Self::new(offset, [size, tiling.depth], transposed, bytes);
         let rows = panel(0, tiling.rows, form == Form::Correlate);
         [rows, panel(rows.end(), tiling.columns, form != Form::Gather)]
     }

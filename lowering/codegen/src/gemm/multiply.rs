@@ -1,9 +1,8 @@
 //! A warp's products over one stage: on the tensor cores, or by fused multiply-adds.
 //!
-//! Both leave their sums in the tensor cores' fragments, which [`crate::gemm::Store`] describes.
+//! Both leave their sums in the tensor cores' fragments, which [`super::Store`] describes.
 
-use super::panel::Panel;
-use crate::gemm::PIECE;
+use super::{PIECE, Panel};
 use crate::kernel::{Pointer, Val};
 use convoy_semantics::ElementType::{self, BF16, F16, I8, I32};
 use itertools::{Itertools, iproduct, izip};
@@ -34,7 +33,9 @@ impl Unit {
     pub fn multiply<'k>(self, sides: [Side<'k>; 2], depth: usize, sums: &mut [Vec<Val<'k>>]) {
         let piece = PIECE / sides[0].element.bytes();
         match self {
-            Self::Tensor => (0..depth).step_by(2 * piece).for_each(|at| by_tensor_cores(sides, at, sums)),
+            Self::Tensor => (0..depth).step_by(2 * piece).for_each(|at| {
+                multiply_fragments(&sides[0].words(at, [0, 1]), sides[1], at, sums);
+            }),
             Self::Scalar => (0..depth).step_by(piece).for_each(|at| by_arithmetic(sides, at, sums)),
         }
     }
@@ -86,6 +87,11 @@ impl<'k> Side<'k> {
         k.several(4, I32, |ty| k.intrinsic(&name, &[address.raw()], &[ty]).result())
     }
 
+    /// [`Self::matrices`] for all the rows or columns, from this element of the reduction on.
+    fn words(&self, depth: usize, halves: [usize; 2]) -> Vec<Val<'k>> {
+        (0..self.count).step_by(16).flat_map(|first| self.matrices([first, depth], halves)).collect()
+    }
+
     /// For `run` rows or columns from `own` in every 8, the elements of one piece of the reduction.
     fn elements(&self, own: Val<'k>, run: usize, depth: usize) -> Vec<Vec<Val<'k>>> {
         let (own, piece) = ([own, own.like(0)], PIECE / self.element.bytes());
@@ -101,13 +107,13 @@ impl<'k> Side<'k> {
     }
 }
 
-fn by_tensor_cores<'k>([left, right]: [Side<'k>; 2], depth: usize, sums: &mut [Vec<Val<'k>>]) {
-    let (k, element) = (left.first.kernel(), left.element);
-    let load = |side: Side<'k>, halves| {
-        let words = (0..side.count).step_by(16).flat_map(|first| side.matrices([first, depth], halves));
-        words.map(|word| if element == F16 { word.bitcast(F16) } else { word }).collect_vec()
-    };
-    let (rows, columns) = (load(left, [0, 1]), load(right, [1, 0]));
+/// Adds the products over two pieces of the reduction, which for the columns start at the element `depth`. Each
+/// fragment has four words in `rows`: those of the thread's two rows in the first piece, and then in the second.
+pub fn multiply_fragments<'k>(rows: &[Val<'k>], columns: Side<'k>, depth: usize, sums: &mut [Vec<Val<'k>>]) {
+    let (k, element) = (columns.first.kernel(), columns.element);
+    let typed = |word: &Val<'k>| if element == F16 { word.bitcast(F16) } else { *word };
+    let [rows, columns] =
+        [rows, &columns.words(depth, [1, 0])].map(|words| words.iter().map(typed).collect_vec());
     let name = match element {
         F16 => "llvm.nvvm.mma.m16n8k16.row.col.f32.f32",
         BF16 => "llvm.nvvm.mma.m16n8k16.row.col.bf16",

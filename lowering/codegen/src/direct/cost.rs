@@ -1,0 +1,44 @@
+//! The expected time of a kernel, from the instructions of the busiest multiprocessor.
+
+use super::kernel::DirectKernel;
+use crate::roofline::{self, MULTIPROCESSORS, overlapped};
+
+/// The cycles from a copy's start to its data.
+const LATENCY: f64 = 900.0;
+
+/// The blocks that a multiprocessor holds at once.
+pub fn resident_blocks(kernel: &DirectKernel) -> usize {
+    let (fragments, runs) = (kernel.store().fragments, &kernel.runs);
+    let for_a_fragment = kernel.tiling.columns / 2 + 10 + 2 * runs.words().min(runs.count);
+    let registers = (64 + fragments * for_a_fragment).min(255);
+    roofline::resident_blocks(32 * kernel.warps, registers, kernel.shared_bytes())
+}
+
+pub fn microseconds(kernel: &DirectKernel) -> f64 {
+    let (tiling, product, runs) = (&kernel.tiling, &kernel.tiling.product, &kernel.runs);
+    let [fragments, columns, pieces, warps, stage] =
+        [kernel.store().fragments, tiling.columns, runs.pieces(), kernel.warps, kernel.stage_bytes()]
+            .map(|count| count as f64);
+    let (words, sums) = (2.0 * fragments * pieces, fragments * columns / 2.0);
+
+    // One warp's cycles for a tile: at its scheduler, at its tensor core, and at shared memory.
+    let steps = product.epilogue.as_ref().map_or(0, |epilogue| epilogue.formula.steps.len()) as f64;
+    let per_word = if runs.drifts { 5.0 } else { 3.0 };
+    let issuing = 120.0
+        + 60.0 * fragments
+        + stage / warps / 64.0
+        + per_word * words
+        + pieces * (sums / 8.0 + columns / 32.0)
+        + (1.5 + 0.7 * steps) * sums;
+    let multiplying = pieces * sums * 0.8;
+    let reading = 1.5 * words + pieces * columns / 8.0 + sums * product.result.element.bytes() as f64 / 2.0;
+
+    let resident = resident_blocks(kernel);
+    let (tiles, blocks) = (tiling.tiles().div_ceil(MULTIPROCESSORS), resident * MULTIPROCESSORS);
+    let (turns, all) = ((tiles * kernel.warps).div_ceil(4) as f64, tiles as f64);
+    let busy = overlapped(&[turns * (issuing + multiplying), all * (warps * reading + stage / 64.0)]);
+    // A warp by itself issues every other cycle at best.
+    let alone = tiling.tiles().div_ceil(blocks) as f64 * (2.0 * issuing + multiplying).max(LATENCY);
+    let starting = LATENCY + 3.0 * (kernel.filter_words() * kernel.warps * resident.min(tiles)) as f64;
+    roofline::microseconds(starting + overlapped(&[busy, alone]), product.bytes())
+}
