@@ -137,7 +137,7 @@ fn sets() -> Vec<(String, Vec<Trial>, Form)> {
 
         let elements = (1 << 31) + (1 << 24);
         let axes = vec![Axis { low: 1, high: 1, ..Axis::new(128, 3) }; 2];
-        let huge = Convolution::new(F16, elements / (128 * 128 * 32), 32, 32, axes);
+        let huge = Convolution::new(F16, elements / (128 * 128 * 24), 24, 32, axes);
         let huge = vec![(huge.clone(), of_each_family(&mut random, &huge, &Machine::new(target)))];
 
         sets.push((format!("{target}-memcheck"), watched, Form::Bare));

@@ -15,6 +15,9 @@ use std::collections::{BTreeSet, HashMap};
 /// are left to the program, so that a small file cannot ask for a long import.
 const SMALL: usize = 1 << 16;
 const MAX_GROWTH: usize = 16;
+/// Where ONNX needs a constant, larger steps are computed too, up to this many elements and operations in all.
+/// PyTorch exports `as_strided` as a `Gather` with a computed index for each element.
+const MOST_EXCESS: usize = 8 * LONGEST_LIST;
 
 /// Terms, each after its operands.
 #[derive(Default)]
@@ -220,16 +223,25 @@ impl<'g> Term<'g> {
         }
     }
 
+    /// The elements and operations of a step that would be left to the program, and 0 for any other.
+    fn excess(self) -> f64 {
+        let ty = self.ty();
+        let is_quick = self.is_constant() && ty.count() <= self.entry(|entry| entry.allowance);
+        let step = self.definition().filter(|_| !is_quick && self.entry(|entry| entry.value.is_none()));
+        step.map_or(0.0, |(op, operands)| ty.count() as f64 + reference::work(&op, &operands[0].ty(), &ty))
+    }
+
     /// Computes a constant. The steps on the way are not kept, since they may be as large as the weights.
     pub fn value(self) -> Result<Tensor> {
         let allowance = self.entry(|entry| entry.allowance);
         ensure!(allowance > 0, "it depends on the values of the model's inputs, but must be a constant");
+        let steps = self.graph.needed(vec![self.index], |entry| entry.value.is_some());
         ensure!(
-            self.is_constant() && self.ty().count() <= allowance.max(LONGEST_LIST),
+            steps.iter().map(|&index| Self { index, ..self }.excess()).sum::<f64>() <= MOST_EXCESS as f64,
             "it must be a constant, but is too large to compute while reading the model"
         );
         let mut values: HashMap<usize, Tensor> = HashMap::new();
-        for index in self.graph.needed(vec![self.index], |entry| entry.value.is_some()) {
+        for index in steps {
             let value = match &self.graph.entries.borrow()[index] {
                 Entry { value: Some(value), .. } => value.clone(),
                 Entry { definition: Definition::Op(op, operands), .. } => reference::evaluate(

@@ -136,8 +136,21 @@ fn a_small_file_cannot_ask_for_a_large_computation() {
     }
     let padded = |size| sum(size).input("x", Float, "1").list("pads", &[1, 0]).node("y = Pad(x,pads,sum)");
     assert_eq!(padded(1 << 16).run(&[&[5.0]]), [array(&[2], &[3 << 16, 5])]);
-    let shaped = sum(1 << 16).node("size = Cast(sum) to=7").node("y = ConstantOfShape(size)");
+    let shaped = sum(1 << 24).node("size = Cast(sum) to=7").node("y = ConstantOfShape(size)");
     shaped.refused("too large to compute while reading");
+}
+
+/// This is how PyTorch exports the `as_strided` after a pooling in channels-last.
+#[test]
+fn a_gather_takes_an_index_that_is_computed_for_each_element() {
+    let (batch, channels) = (256, 2048);
+    let model = Model::new(18).input("x", Float, &(batch * channels).to_string());
+    let scalars = [("zero", 0), ("one", 1), ("channels", channels), ("count", batch * channels)];
+    let model = scalars.iter().fold(model, |model, &(name, value)| model.constant(name, Int64, &[], &[value]));
+    let model = model.list("last", &[1]).node("images = Range(zero,count,channels)");
+    let model = model.node("column = Unsqueeze(images,last)").node("row = Range(zero,channels,one)");
+    let ops = model.node("at = Add(column,row)").node("y = Gather(x,at)").ops();
+    assert!(matches!(&ops[..], [(Op::Reshape { .. }, _)]), "{ops:?}");
 }
 
 #[test]
