@@ -26,7 +26,10 @@ fn spacings(op: ScalarOp) -> f64 {
 pub(super) fn expect_map(map: &Map, operands: &[Expected], value: Tensor, leeway: Leeway) -> Expected {
     let formula = &map.formula;
     let mut reproducible = operands.iter().map(|operand| operand.reproducible).collect_vec();
+    let is_tainted = |operand: &Expected| operand.spreads && operand.value.ty().element.is_float();
+    let mut may_be_nan = operands.iter().map(is_tainted).collect_vec();
     for step in &formula.steps {
+        may_be_nan.push(step.ty.is_float() && step.operands.iter().any(|&operand| may_be_nan[operand]));
         let contracts = leeway.contraction && step.ty.is_float() && matches!(step.op, ScalarOp::Binary(_));
         let inputs = step.operands.iter().all(|&operand| reproducible[operand]);
         reproducible.push(inputs && spacings(step.op) <= 1.0 && !contracts);
@@ -43,6 +46,7 @@ pub(super) fn expect_map(map: &Map, operands: &[Expected], value: Tensor, leeway
             }));
             for step in &formula.steps {
                 let (value, slack) = bound(formula, step, known);
+                let slack = slack.max(moved_by_nan(formula, step, value, &may_be_nan));
                 let exact = reproducible[known.len()] && !step.ty.is_float();
                 known.push((value, if exact { 0.0 } else { slack }));
             }
@@ -54,6 +58,14 @@ pub(super) fn expect_map(map: &Map, operands: &[Expected], value: Tensor, leeway
     });
     let spreads = operands.iter().any(|operand| operand.spreads);
     Expected { value, slack, reproducible: reproducible[formula.result], spreads }
+}
+
+/// How far a NaN that has spread moves a step from floats to an integer, in which it no longer shows.
+fn moved_by_nan(formula: &Formula, step: &Step, value: Scalar, may_be_nan: &[bool]) -> f64 {
+    if step.ty.is_float() || !step.operands.iter().any(|&operand| may_be_nan[operand]) {
+        return 0.0;
+    }
+    (formula.unrounded(step, [Scalar::Float(f64::NAN); 3]).as_f64() - value.as_f64()).abs()
 }
 
 /// A step's reference value and slack, from those of the values before it.

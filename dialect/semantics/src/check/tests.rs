@@ -94,6 +94,26 @@ fn nan_must_stay_and_may_spread_only_from_an_operand() {
 }
 
 #[test]
+fn a_nan_that_has_spread_converts_to_zero() {
+    let converted = |other: f64| {
+        let problem = Convolution::new(F32, 2, 1, 1, vec![Axis::new(1, 1)]);
+        let types = problem.operand_types();
+        let operands = [
+            Tensor::from_values(types[0].clone(), &[other, 2.5]),
+            Tensor::splat(types[1].clone(), 1.0.into()),
+        ];
+        let convert = ScalarOp::Convert(Conversion::rounding(I8, Rounding::Zero));
+        expect(&convert.into(), &[expected(&problem.into(), &operands, Leeway::default())], Leeway::default())
+            .unwrap()
+    };
+    let (clean, tainted) = (converted(1.5), converted(f64::NAN));
+    assert!(!matches(&clean, &with(&clean.value, 1, 0)));
+    assert!(matches(&tainted, &with(&tainted.value, 1, 0)));
+    assert!(!matches(&tainted, &with(&tainted.value, 1, -1)));
+    assert!(!matches(&tainted, &with(&tainted.value, 0, 1)));
+}
+
+#[test]
 fn slack_stays_useful_through_many_layers() {
     let mut random = Random::new(2);
     let layer = Convolution::new(F32, 4, 64, 64, vec![Axis::new(1, 1)]);

@@ -146,7 +146,8 @@ fn a_gather_takes_an_index_that_is_computed_for_each_element() {
     let (batch, channels) = (256, 2048);
     let model = Model::new(18).input("x", Float, &(batch * channels).to_string());
     let scalars = [("zero", 0), ("one", 1), ("channels", channels), ("count", batch * channels)];
-    let model = scalars.iter().fold(model, |model, &(name, value)| model.constant(name, Int64, &[], &[value]));
+    let model =
+        scalars.iter().fold(model, |model, &(name, value)| model.constant(name, Int64, &[], &[value]));
     let model = model.list("last", &[1]).node("images = Range(zero,count,channels)");
     let model = model.node("column = Unsqueeze(images,last)").node("row = Range(zero,channels,one)");
     let ops = model.node("at = Add(column,row)").node("y = Gather(x,at)").ops();
