@@ -6,12 +6,12 @@ use crate::roofline::{self, MULTIPROCESSORS, overlapped};
 /// The cycles from a copy's start to its data.
 const LATENCY: f64 = 900.0;
 
-/// The blocks that a multiprocessor holds at once.
-pub fn resident_blocks(kernel: &DirectKernel) -> usize {
+/// Whether a multiprocessor holds all its blocks at once, with hardly any of their state spilled.
+pub fn is_resident(kernel: &DirectKernel) -> bool {
     let (fragments, runs) = (kernel.store().fragments, &kernel.runs);
-    let for_a_fragment = kernel.tiling.columns / 2 + 10 + 2 * runs.words().min(runs.count);
-    let registers = (64 + fragments * for_a_fragment).min(255);
-    roofline::resident_blocks(32 * kernel.warps, registers, kernel.shared_bytes())
+    let for_a_fragment = kernel.tiling.columns / 2 + 2 + runs.words().min(runs.count);
+    let registers = 36 + fragments * for_a_fragment;
+    kernel.blocks <= roofline::resident_blocks(32 * kernel.warps, registers, kernel.shared_bytes())
 }
 
 pub fn microseconds(kernel: &DirectKernel) -> f64 {
@@ -33,7 +33,7 @@ pub fn microseconds(kernel: &DirectKernel) -> f64 {
     let multiplying = pieces * sums * 0.8;
     let reading = 1.5 * words + pieces * columns / 8.0 + sums * product.result.element.bytes() as f64 / 2.0;
 
-    let resident = resident_blocks(kernel);
+    let resident = kernel.blocks;
     let (tiles, blocks) = (tiling.tiles().div_ceil(MULTIPROCESSORS), resident * MULTIPROCESSORS);
     let (turns, all) = ((tiles * kernel.warps).div_ceil(4) as f64, tiles as f64);
     let busy = overlapped(&[turns * (issuing + multiplying), all * (warps * reading + stage / 64.0)]);

@@ -1,7 +1,6 @@
 //! The main loop: a persistent block keeps its filters in shared memory, and copies the next tile's stretch of the
 //! image while it multiplies this one's.
 
-use super::cost;
 use super::gather::{self, Window};
 use super::runs::{self, Runs, WORD};
 use crate::gemm::{Item, PIECE, Panel, Side, Store, Tiling, multiply_fragments};
@@ -15,6 +14,8 @@ pub struct DirectKernel {
     pub tiling: Tiling,
     pub runs: Runs,
     pub warps: usize,
+    /// The blocks on a multiprocessor, which share its registers.
+    pub blocks: usize,
 }
 
 impl DirectKernel {
@@ -121,7 +122,7 @@ impl Generator for DirectKernel {
     fn dispatch(&self) -> Dispatch {
         Dispatch::Gpu(GpuDispatch {
             blocks: self.tiling.tiles(),
-            blocks_per_multiprocessor: Some(cost::resident_blocks(self)),
+            blocks_per_multiprocessor: Some(self.blocks),
             // This keeps a block to the filters that it has loaded.
             block_multiple: Some(self.tiling.across()).filter(|&multiple| multiple > 1),
             threads: 32 * self.warps,

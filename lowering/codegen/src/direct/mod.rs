@@ -26,6 +26,7 @@ pub struct Direct {
     rows: usize,
     columns: usize,
     warps: usize,
+    blocks: usize,
 }
 
 /// The most sums that a thread holds.
@@ -35,8 +36,9 @@ const MOST_FILTER_WORDS: usize = 80;
 
 impl Direct {
     fn kernel(&self, problem: &Convolution, machine: &Machine) -> Result<DirectKernel> {
-        let Self { rows, columns, warps } = *self;
-        ensure!((1..=12).contains(&warps), "warps is {warps}, but must be in 1..=12");
+        let Self { rows, columns, warps, blocks } = *self;
+        ensure!((1..=16).contains(&warps), "warps is {warps}, but must be in 1..=16");
+        ensure!((1..=32 / warps).contains(&blocks), "blocks is {blocks}, but must be in 1..={}", 32 / warps);
         ensure!(
             [16, 32, 64].contains(&(rows / warps)) && rows.is_multiple_of(warps),
             "rows is {rows}, but must be 16, 32 or 64 for each warp"
@@ -51,7 +53,7 @@ impl Direct {
         let (product, runs) = Runs::of(problem)?;
         let tiling = Tiling { depth: product.channels, product, rows, columns };
         tiling.validate()?;
-        let kernel = DirectKernel { tiling, runs, warps };
+        let kernel = DirectKernel { tiling, runs, warps, blocks };
         let words = kernel.filter_words();
         ensure!(
             words <= MOST_FILTER_WORDS,
@@ -85,10 +87,13 @@ impl Solver for Direct {
         Runs::of(problem).map(drop)
     }
 
-    fn space(problem: &Convolution, _: &Machine) -> Vec<Self> {
+    fn space(problem: &Convolution, machine: &Machine) -> Vec<Self> {
         let even = |most| problem.filters.div_ceil(problem.filters.div_ceil(most)).next_multiple_of(16);
-        iproduct!([32, 64, 96, 192].map(even).into_iter().unique(), [16, 32, 64], [4, 8, 12])
-            .map(|(columns, rows, warps)| Self { rows: rows * warps, columns, warps })
+        let teams =
+            [(2, 6), (2, 8), (4, 2), (4, 3), (4, 4), (4, 5), (4, 6), (8, 1), (8, 2), (12, 1), (16, 1)];
+        iproduct!([32, 64, 96, 192].map(even).into_iter().unique(), [16, 32, 64], teams)
+            .map(|(columns, rows, (warps, blocks))| Self { rows: rows * warps, columns, warps, blocks })
+            .filter(|own| own.kernel(problem, machine).ok().is_none_or(|kernel| cost::is_resident(&kernel)))
             .collect()
     }
 
@@ -106,6 +111,8 @@ impl Solver for Direct {
         plan: &Plan<'_, 'c>,
         operands: &[Slot<'c>],
     ) -> Result<Slot<'c>> {
-        Ok(plan.launch(&self.kernel(problem, plan.machine())?, operands, &problem.result_type()))
+        let mut kernel = self.kernel(problem, plan.machine())?;
+        kernel.tiling.product.find_plateaus(&operands[2..])?;
+        Ok(plan.launch(&kernel, operands, &problem.result_type()))
     }
 }

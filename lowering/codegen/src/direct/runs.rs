@@ -58,6 +58,7 @@ impl Runs {
             parts: 1,
             sums,
             epilogue: problem.epilogue.clone(),
+            plateaus: Vec::new(),
             result: problem.result_type(),
         };
         ensure!(

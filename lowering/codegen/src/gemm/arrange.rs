@@ -148,6 +148,7 @@ impl Arranged {
             parts,
             sums: problem.sums,
             epilogue: problem.epilogue.clone(),
+            plateaus: Vec::new(),
             result: problem.result_type(),
         };
         if !fold && product.sweeps.iter().all(Sweep::is_pointwise) {

@@ -1,5 +1,6 @@
 //! The matrix product, and how its operands are gathered from an image.
 
+use super::store::Plateau;
 use crate::generic::window::gcd;
 use convoy_semantics::{Axis, ElementType, Map, TensorType};
 
@@ -142,6 +143,8 @@ pub struct Product {
     pub sums: ElementType,
     /// Applied to the sums.
     pub epilogue: Option<Map>,
+    /// Where the epilogue's operands are known to repeat themselves.
+    pub plateaus: Vec<Plateau>,
     /// Its last dimension holds the columns, and the others count rows.
     pub result: TensorType,
 }

@@ -143,7 +143,8 @@ impl Solver for Hopper {
         plan: &Plan<'_, 'c>,
         operands: &[Slot<'c>],
     ) -> Result<Slot<'c>> {
-        let (arranged, kernel) = self.arrange(problem, operands[1].is_constant())?;
+        let (arranged, mut kernel) = self.arrange(problem, operands[1].is_constant())?;
+        kernel.loader.tiling.product.find_plateaus(&operands[2..])?;
         arranged.plan(&kernel, plan, operands)
     }
 }

@@ -207,7 +207,8 @@ impl Solver for Portable {
         plan: &Plan<'_, 'c>,
         operands: &[Slot<'c>],
     ) -> Result<Slot<'c>> {
-        let (arranged, kernel) = self.arrange(problem, plan.machine(), operands[1].is_constant())?;
+        let (arranged, mut kernel) = self.arrange(problem, plan.machine(), operands[1].is_constant())?;
+        kernel.tiling.product.find_plateaus(&operands[2..])?;
         arranged.plan(&kernel, plan, operands)
     }
 }

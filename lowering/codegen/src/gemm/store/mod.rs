@@ -4,7 +4,10 @@
 //! has the two from `2 * (t % 4)`, in rows `t / 4` and `t / 4 + 8`. The epilogue runs in that layout. No warp waits
 //! for another.
 
+mod plateau;
 mod write;
+
+pub use plateau::Plateau;
 
 use super::tiling::{Row, yes};
 use super::{Form, Item, PIECE, Tiling};
@@ -190,7 +193,10 @@ impl<'k> Share<'_, 'k> {
         let mut start = tensor;
         if across.iter().any(|&stride| stride > 0) {
             let row = self.row(fragment, local);
-            let place = row.inside.select(row.index, 0).coordinates(&shape[..across.len()]);
+            let mut place = row.inside.select(row.index, 0).coordinates(&shape[..across.len()]);
+            for plateau in product.plateaus.iter().filter(|plateau| plateau.operand == index) {
+                place[plateau.dim] = plateau.level(place[plateau.dim]);
+            }
             start = place
                 .into_iter()
                 .zip(across)

@@ -1,0 +1,72 @@
+//! Constant operands of an epilogue that repeat themselves from pixel to pixel.
+//!
+//! What a zero point adds to a padded convolution differs only near the border. If all inner pixels read one of
+//! them, the operand stays in the first-level cache.
+
+use crate::Slot;
+use crate::gemm::Product;
+use crate::kernel::Val;
+use anyhow::Result;
+use convoy_semantics::{Tensor, strides};
+use itertools::Itertools;
+use std::ops::Range;
+
+/// Positions along one dimension of the result at which an operand is the same.
+#[derive(Clone, Debug)]
+pub struct Plateau {
+    pub(super) operand: usize,
+    pub(super) dim: usize,
+    positions: Range<usize>,
+}
+
+impl Plateau {
+    /// The position to read in place of this one.
+    pub(super) fn level<'k>(&self, at: Val<'k>) -> Val<'k> {
+        let start = at.like(self.positions.start);
+        (at - start).below(self.positions.len()).select(start, at)
+    }
+}
+
+impl Product {
+    /// Finds the plateaus in the constants among the epilogue's operands.
+    pub fn find_plateaus(&mut self, operands: &[Slot]) -> Result<()> {
+        let (used, last) = (self.epilogue.iter().flat_map(|map| &map.operands), self.result.rank() - 1);
+        for (operand, (used, slot)) in used.zip(operands).enumerate() {
+            for (own, &dim) in used.dims.iter().enumerate().filter(|&(_, &dim)| dim != last) {
+                let positions = slot.constant()?.and_then(|constant| repeats(&constant, own));
+                self.plateaus.extend(positions.map(|positions| Plateau { operand, dim, positions }));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The run of equal slices that takes up most of a dimension, if there is one.
+fn repeats(tensor: &Tensor, dim: usize) -> Option<Range<usize>> {
+    let (ty, size) = (tensor.ty(), tensor.ty().shape[dim]);
+    let width = strides(&ty.shape)[dim] * ty.element.bytes();
+    let slice = |at: usize| tensor.bytes().chunks(width).skip(at).step_by(size);
+    let is_like_middle = |&at: &usize| slice(at).eq(slice(size / 2));
+    let ends =
+        (0..size / 2).rev().take_while(is_like_middle).chain((size / 2..size).take_while(is_like_middle));
+    let (first, last) = ends.minmax().into_option()?;
+    Some(first..last + 1).filter(|run| run.len() > 1.max(size / 2))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use convoy_semantics::{ElementType::I32, TensorType};
+
+    #[test]
+    fn a_plateau_is_most_of_a_dimension_and_holds_for_all_others() {
+        let along = |rows: [[i64; 6]; 2], dim| {
+            repeats(&Tensor::from_values(TensorType::new(I32, [2, 6, 1]), &rows.concat()), dim)
+        };
+        assert_eq!(along([[1, 2, 2, 2, 2, 3], [4, 5, 5, 5, 5, 5]], 1), Some(1..5));
+        assert_eq!(along([[1, 2, 2, 2, 2, 3], [4, 5, 5, 5, 6, 5]], 1), None);
+        assert_eq!(along([[1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 5, 6]], 0), Some(0..2));
+        assert_eq!(along([[1, 2, 3, 4, 5, 6], [1, 2, 3, 4, 5, 7]], 0), None);
+        assert_eq!(along([[1; 6]; 2], 2), None);
+    }
+}
