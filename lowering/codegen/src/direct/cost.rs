@@ -37,6 +37,8 @@ pub fn microseconds(kernel: &DirectKernel) -> f64 {
     let (tiles, blocks) = (tiling.tiles().div_ceil(MULTIPROCESSORS), resident * MULTIPROCESSORS);
     let (turns, all) = ((tiles * kernel.warps).div_ceil(4) as f64, tiles as f64);
     let busy = overlapped(&[turns * (issuing + multiplying), all * (warps * reading + stage / 64.0)]);
+    // A block's warps go in step, so only other blocks' multiplications can hide its epilogue.
+    let busy = busy * (1.0 + 0.1 / resident.min(3) as f64);
     // A warp by itself issues every other cycle at best.
     let alone = tiling.tiles().div_ceil(blocks) as f64 * (2.0 * issuing + multiplying).max(LATENCY);
     let starting = LATENCY + 3.0 * (kernel.filter_words() * kernel.warps * resident.min(tiles)) as f64;

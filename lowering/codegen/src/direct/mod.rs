@@ -89,8 +89,7 @@ impl Solver for Direct {
 
     fn space(problem: &Convolution, machine: &Machine) -> Vec<Self> {
         let even = |most| problem.filters.div_ceil(problem.filters.div_ceil(most)).next_multiple_of(16);
-        let teams =
-            [(2, 6), (2, 8), (4, 2), (4, 3), (4, 4), (4, 5), (4, 6), (8, 1), (8, 2), (12, 1), (16, 1)];
+        let teams = [(4, 3), (4, 4), (4, 2), (8, 2), (8, 1), (12, 1)];
         iproduct!([32, 64, 96, 192].map(even).into_iter().unique(), [16, 32, 64], teams)
             .map(|(columns, rows, (warps, blocks))| Self { rows: rows * warps, columns, warps, blocks })
             .filter(|own| own.kernel(problem, machine).ok().is_none_or(|kernel| cost::is_resident(&kernel)))
