@@ -141,6 +141,17 @@ impl Convolution {
         2.0 * self.output_pixels() as f64 * (self.filters * self.taps() * self.group_channels()) as f64
     }
 
+    /// The size of the operands and the result, less the pixels of the input that a stride steps over.
+    pub fn least_bytes(&self) -> usize {
+        let mut types = self.operand_types();
+        if self.direction != Direction::BackwardInput {
+            let reached = |axis: &Axis| axis.input.min(axis.output().saturating_mul(axis.taps));
+            types[0].shape =
+                [self.batch, self.channels].into_iter().chain(self.axes.iter().map(reached)).collect();
+        }
+        types.iter().chain([&self.result_type()]).map(TensorType::bytes).fold(0, usize::saturating_add)
+    }
+
     /// A tensor's sizes in logical order.
     pub fn logical_shape(&self, role: Role) -> Vec<usize> {
         let (leading, spatial): (_, fn(&Axis) -> usize) = match role {

@@ -40,7 +40,6 @@ fn shared_length(problem: &Convolution) -> usize {
 
 impl Solver for Plain {
     const NAME: &str = "plain";
-    const AHEAD_OF_CUDNN: bool = false;
 
     fn applies(_: &Convolution, _: &Machine) -> Result<()> {
         Ok(())

@@ -28,7 +28,9 @@ pub trait Solver: Serialize + DeserializeOwned {
     const NAME: &str;
 
     /// Whether, untuned, its kernels are a better guess than cuDNN's.
-    const AHEAD_OF_CUDNN: bool;
+    fn is_ahead_of_cudnn(_: &Convolution, _: &Machine) -> bool {
+        false
+    }
 
     /// Whether the family computes this problem on this machine, and if not, why.
     fn applies(problem: &Convolution, machine: &Machine) -> Result<()>;
@@ -82,7 +84,7 @@ fn search<S: Solver>(problem: &Convolution, machine: &Machine) -> Result<Vec<Ran
         anyhow::Ok(Ranked {
             schedule,
             microseconds: settings.estimate(problem, machine),
-            ahead_of_cudnn: S::AHEAD_OF_CUDNN,
+            ahead_of_cudnn: S::is_ahead_of_cudnn(problem, machine),
         })
     };
     let (valid, mut refusals): (Vec<_>, Vec<_>) =

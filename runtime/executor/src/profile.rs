@@ -21,7 +21,7 @@ pub struct StepWork {
     pub location: Option<String>,
     /// Its multiplications and additions, if it is a choice for a convolution or a matrix product.
     pub operations: Option<f64>,
-    /// The size of its operands and its result.
+    /// The bytes of its operands that it needs, and of its result.
     pub bytes: usize,
     /// The type that it multiplies.
     #[serde(skip)]
@@ -54,7 +54,10 @@ impl StepWork {
             problem: Some(summary(problem)),
             location: (!location.is_empty()).then(|| location.into()),
             operations,
-            bytes: operands.iter().chain([result]).map(|buffer| buffer.ty.bytes()).sum(),
+            bytes: match op {
+                Op::Convolution(convolution) => convolution.least_bytes(),
+                _ => operands.iter().chain([result]).map(|buffer| buffer.ty.bytes()).sum(),
+            },
             element: first.map(|ty| ty.element),
             actions,
         }

@@ -106,7 +106,10 @@ impl Depthwise {
 
 impl Solver for Depthwise {
     const NAME: &str = "depthwise";
-    const AHEAD_OF_CUDNN: bool = true;
+
+    fn is_ahead_of_cudnn(_: &Convolution, _: &Machine) -> bool {
+        true
+    }
 
     fn applies(problem: &Convolution, machine: &Machine) -> Result<()> {
         ensure!(machine.is_gpu(), "is for GPUs, not {}", machine.target);

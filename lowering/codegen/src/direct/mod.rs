@@ -67,7 +67,10 @@ impl Direct {
 
 impl Solver for Direct {
     const NAME: &str = "direct";
-    const AHEAD_OF_CUDNN: bool = true;
+
+    fn is_ahead_of_cudnn(_: &Convolution, _: &Machine) -> bool {
+        true
+    }
 
     fn applies(problem: &Convolution, machine: &Machine) -> Result<()> {
         ensure!(machine.is_gpu(), "is for GPUs, not {}", machine.target);

@@ -112,7 +112,10 @@ impl Hopper {
 
 impl Solver for Hopper {
     const NAME: &str = "hopper";
-    const AHEAD_OF_CUDNN: bool = true;
+
+    fn is_ahead_of_cudnn(_: &Convolution, _: &Machine) -> bool {
+        true
+    }
 
     fn applies(problem: &Convolution, machine: &Machine) -> Result<()> {
         ensure!(machine.target == Target::Sm90a, "is for sm_90a, not {}", machine.target);

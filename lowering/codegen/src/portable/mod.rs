@@ -118,7 +118,13 @@ impl Portable {
 
 impl Solver for Portable {
     const NAME: &str = "portable";
-    const AHEAD_OF_CUDNN: bool = false;
+
+    /// These are the problems on which it has been timed against cuDNN.
+    fn is_ahead_of_cudnn(problem: &Convolution, machine: &Machine) -> bool {
+        let is_true_f32 = problem.element == F32 && !machine.allow_tf32;
+        let is_dense = problem.groups == 1 && problem.direction != Direction::BackwardFilter;
+        machine.target == Target::Sm90a && is_true_f32 && is_dense
+    }
 
     fn applies(problem: &Convolution, machine: &Machine) -> Result<()> {
         ensure!(machine.is_gpu(), "is for GPUs, not {}", machine.target);

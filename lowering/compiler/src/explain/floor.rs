@@ -2,7 +2,7 @@
 
 use convoy_bundle::Target;
 use convoy_codegen::Machine;
-use convoy_semantics::{Axis, Convolution, Direction, ElementType, TensorType};
+use convoy_semantics::{Convolution, ElementType};
 use serde::Serialize;
 
 /// The longer of computing and of moving each tensor once, on the GPU that a target stands for.
@@ -31,19 +31,8 @@ impl Floor {
             ElementType::F32 if machine.allow_tf32 => tf32,
             _ => plain,
         };
-        let (computing, moving) = (problem.operations() / rate, bytes(problem) as f64 / bandwidth);
+        let (computing, moving) = (problem.operations() / rate, problem.least_bytes() as f64 / bandwidth);
         let bound_by = if computing > moving { "arithmetic" } else { "memory" };
         Some(Self { microseconds: computing.max(moving) / 1e6, bound_by, gpu })
     }
-}
-
-/// The size of the operands and the result, less the pixels of the input that a stride steps over.
-pub(super) fn bytes(problem: &Convolution) -> usize {
-    let mut types = problem.operand_types();
-    if problem.direction != Direction::BackwardInput {
-        let reached = |axis: &Axis| axis.input.min(axis.output().saturating_mul(axis.taps));
-        let shape = [problem.batch, problem.channels].into_iter().chain(problem.axes.iter().map(reached));
-        types[0].shape = shape.collect();
-    }
-    types.iter().chain([&problem.result_type()]).map(TensorType::bytes).fold(0, usize::saturating_add)
 }

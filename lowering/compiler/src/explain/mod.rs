@@ -161,7 +161,7 @@ fn explain_one(operation: Operation, problem: &Convolution, machine: &Machine) -
         candidates: candidates(operation, machine)?,
         refusals: refused.collect(),
         operations: problem.operations(),
-        bytes: floor::bytes(problem),
+        bytes: problem.least_bytes(),
         floor: Floor::of(problem, machine),
     })
 }

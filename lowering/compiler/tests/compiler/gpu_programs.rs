@@ -6,7 +6,7 @@ use convoy_compiler::{Options, Route};
 use convoy_ir::{Builder, Context, Failure, Mlir, Module, Schedule, Value};
 use convoy_semantics::ElementType::*;
 use convoy_semantics::random::Random;
-use convoy_semantics::{Axis, Convolution, Direction, Layout};
+use convoy_semantics::{Axis, Convolution, Direction, Layout, Tensor, TensorType};
 use itertools::{Itertools, iproduct};
 use std::fs;
 use strum::VariantArray;
@@ -92,11 +92,29 @@ fn scheduled<'c>(
     Ok(result)
 }
 
+/// A tensor whose inner pixels are all alike, as a zero point's correction is.
+fn bordered(ty: &TensorType) -> Tensor {
+    let values = Random::new(ty.count() as u64).tensor(ty);
+    Tensor::from_fn(ty.clone(), |index| {
+        let mut place = ty.coordinates(index);
+        for (at, &size) in place.iter_mut().zip(&ty.shape).take(ty.rank() - 1) {
+            *at = if *at + 1 < size { 1.min(*at) } else { *at };
+        }
+        values.get(ty.index(place))
+    })
+}
+
 fn program<'c>(context: Context<'c>, trials: &[Trial], form: Form) -> Module<'c> {
     let types = trials.iter().flat_map(|(problem, _)| problem.operand_types()).collect_vec();
     let module = Module::build(context, &types, |builder, mut arguments| {
         let mut add = |(problem, schedules): &Trial| {
-            let operands = arguments.split_off(..problem.operand_types().len()).unwrap();
+            let mut operands = arguments.split_off(..problem.operand_types().len()).unwrap().to_vec();
+            for (operand, ty) in operands.iter_mut().zip(problem.operand_types()).skip(2) {
+                if problem.batch % 2 == 1 && ty.rank() > 2 && ty.count() < 1 << 14 {
+                    *operand = builder.constant(&bordered(&ty));
+                }
+            }
+            let operands = &operands;
             if form == Form::Bare {
                 return scheduled(builder, problem, schedules.first(), operands);
             }

@@ -45,7 +45,6 @@ pub(crate) struct Blocked {
 
 impl Solver for Blocked {
     const NAME: &str = "blocked";
-    const AHEAD_OF_CUDNN: bool = false;
 
     fn applies(problem: &Convolution, machine: &Machine) -> Result<()> {
         Forward::applies(problem, machine)

@@ -26,7 +26,6 @@ pub(crate) struct Channelwise {
 
 impl Solver for Channelwise {
     const NAME: &str = "channelwise";
-    const AHEAD_OF_CUDNN: bool = false;
 
     fn applies(problem: &Convolution, machine: &Machine) -> Result<()> {
         Forward::applies(problem, machine)?;
