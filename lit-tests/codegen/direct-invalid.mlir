@@ -156,20 +156,20 @@ func.func @main(%a: tensor<2x8x8x32xf16>, %b: tensor<16x1x1x32xf16>) -> tensor<2
 
 // -----
 
-func.func @main(%a: tensor<2x8x8x296xf16>, %b: tensor<16x1x1x296xf16>) -> tensor<2x8x8x16xf16> {
+func.func @main(%a: tensor<2x8x8x312xf16>, %b: tensor<16x1x1x312xf16>) -> tensor<2x8x8x16xf16> {
   %0 = conv.forward %a, %b layout(nhwc, krsc -> nhwc)
        schedule direct<rows = 64, columns = 16, warps = 4, blocks = 1>
-       : (tensor<2x8x8x296xf16>, tensor<16x1x1x296xf16>) -> tensor<2x8x8x16xf16>
+       : (tensor<2x8x8x312xf16>, tensor<16x1x1x312xf16>) -> tensor<2x8x8x16xf16>
   return %0 : tensor<2x8x8x16xf16>
 }
 
 // -----
 
-func.func @main(%a: tensor<2x8x8x312xf16>, %b: tensor<16x1x1x312xf16>) -> tensor<2x8x8x16xf16> {
+func.func @main(%a: tensor<2x8x8x328xf16>, %b: tensor<16x1x1x328xf16>) -> tensor<2x8x8x16xf16> {
   // expected-error @below {{bytes of shared memory, but has 101376}}
   %0 = conv.forward %a, %b layout(nhwc, krsc -> nhwc)
        schedule direct<rows = 64, columns = 16, warps = 4, blocks = 1>
-       : (tensor<2x8x8x312xf16>, tensor<16x1x1x312xf16>) -> tensor<2x8x8x16xf16>
+       : (tensor<2x8x8x328xf16>, tensor<16x1x1x328xf16>) -> tensor<2x8x8x16xf16>
   return %0 : tensor<2x8x8x16xf16>
 }
 

@@ -1,7 +1,7 @@
-//! Forward convolutions straight from an image whose pixels are not whole pieces of 16 bytes, as in a first layer.
+//! Forward convolutions straight from an image of few channels, as in a first layer.
 //!
-//! The other tensor-core families have such an image padded by a kernel of its own, which costs as much as a third of
-//! the convolution. Here a block copies a stretch of the image as it lies in memory, and its warps pick their
+//! The other tensor-core families have each pixel padded to 16 bytes by a kernel of its own, which costs as much as a
+//! third of the convolution. Here a block copies a stretch of the image as it lies in memory, and its warps pick their
 //! operands out of that word by word.
 
 mod cost;
@@ -92,8 +92,9 @@ impl Solver for Direct {
 
     fn space(problem: &Convolution, machine: &Machine) -> Vec<Self> {
         let even = |most| problem.filters.div_ceil(problem.filters.div_ceil(most)).next_multiple_of(16);
-        let teams = [(4, 3), (4, 4), (4, 2), (8, 2), (8, 1), (12, 1)];
-        iproduct!([32, 64, 96, 192].map(even).into_iter().unique(), [16, 32, 64], teams)
+        // The smallest comes last, since its refusal is the one to report if none fits.
+        let teams = [(12, 1), (8, 2), (8, 1), (4, 3), (4, 4), (4, 2)];
+        iproduct!([192, 96, 64, 32].map(even).into_iter().unique(), [64, 32, 16], teams)
             .map(|(columns, rows, (warps, blocks))| Self { rows: rows * warps, columns, warps, blocks })
             .filter(|own| own.kernel(problem, machine).ok().is_none_or(|kernel| cost::is_resident(&kernel)))
             .collect()

@@ -15,7 +15,7 @@ use std::collections::{BTreeSet, HashMap};
 /// are left to the program, so that a small file cannot ask for a long import.
 const SMALL: usize = 1 << 16;
 const MAX_GROWTH: usize = 16;
-/// Where ONNX needs a constant, larger steps are computed too, up to this many elements and operations in all.
+/// Where ONNX needs a constant, larger steps are computed too, up to this many elements and operations in a model.
 /// PyTorch exports `as_strided` as a `Gather` with a computed index for each element.
 const MOST_EXCESS: usize = 8 * LONGEST_LIST;
 
@@ -24,6 +24,8 @@ const MOST_EXCESS: usize = 8 * LONGEST_LIST;
 pub(super) struct Graph {
     entries: RefCell<Vec<Entry>>,
     origin: Cell<Option<usize>>,
+    /// What has been spent of [`MOST_EXCESS`].
+    excess: Cell<f64>,
 }
 
 struct Entry {
@@ -223,12 +225,20 @@ impl<'g> Term<'g> {
         }
     }
 
-    /// The elements and operations of a step that would be left to the program, and 0 for any other.
-    fn excess(self) -> f64 {
-        let ty = self.ty();
-        let is_quick = self.is_constant() && ty.count() <= self.entry(|entry| entry.allowance);
-        let step = self.definition().filter(|_| !is_quick && self.entry(|entry| entry.value.is_none()));
+    /// Whether computing it needs nothing of [`MOST_EXCESS`], as a step toward a term with this allowance.
+    fn is_quick(self, allowance: usize) -> bool {
+        self.entry(|entry| entry.is_constant && entry.ty.count() <= allowance)
+    }
+
+    /// The elements and operations of its last step, unless it has its value.
+    fn cost(self) -> f64 {
+        let (ty, step) = (self.ty(), self.definition().filter(|_| self.entry(|entry| entry.value.is_none())));
         step.map_or(0.0, |(op, operands)| ty.count() as f64 + reference::work(&op, &operands[0].ty(), &ty))
+    }
+
+    /// Its value if that is quick to compute, for a reader that can do without.
+    pub fn known(self) -> Option<Tensor> {
+        self.is_quick(self.entry(|entry| entry.allowance)).then(|| self.value().ok())?
     }
 
     /// Computes a constant. The steps on the way are not kept, since they may be as large as the weights.
@@ -236,10 +246,13 @@ impl<'g> Term<'g> {
         let allowance = self.entry(|entry| entry.allowance);
         ensure!(allowance > 0, "it depends on the values of the model's inputs, but must be a constant");
         let steps = self.graph.needed(vec![self.index], |entry| entry.value.is_some());
+        let slow = steps.iter().map(|&index| Self { index, ..self }).filter(|step| !step.is_quick(allowance));
+        let excess = self.graph.excess.get() + slow.map(Self::cost).sum::<f64>();
         ensure!(
-            steps.iter().map(|&index| Self { index, ..self }.excess()).sum::<f64>() <= MOST_EXCESS as f64,
+            excess <= MOST_EXCESS as f64,
             "it must be a constant, but is too large to compute while reading the model"
         );
+        self.graph.excess.set(excess);
         let mut values: HashMap<usize, Tensor> = HashMap::new();
         for index in steps {
             let value = match &self.graph.entries.borrow()[index] {
@@ -255,5 +268,31 @@ impl<'g> Term<'g> {
         let value = values[&self.index].clone();
         self.graph.entries.borrow_mut()[self.index].value = Some(value.clone());
         Ok(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ElementType::F32;
+
+    fn graph_with_excess_left(left: usize) -> Graph {
+        Graph { excess: Cell::new((MOST_EXCESS - left) as f64), ..Graph::default() }
+    }
+
+    #[test]
+    fn the_whole_model_shares_the_excess_and_only_a_needed_constant_spends_it() {
+        let graph = graph_with_excess_left(2 * SMALL);
+        let wide = || graph.list(F32, &[1.0, 2.0]).broadcast(&[SMALL, 2]).unwrap();
+        assert!(wide().known().is_none());
+        assert_eq!(wide().value().unwrap().get(2 * SMALL - 1).as_f64(), 2.0);
+        assert!(wide().value().unwrap_err().to_string().contains("too large to compute"));
+    }
+
+    #[test]
+    fn a_scalar_is_broadcast_to_a_stored_tensor_for_free() {
+        let graph = graph_with_excess_left(0);
+        let scaled = graph.list(F32, &vec![2.0; 2 * SMALL]).times(3.0).unwrap();
+        assert_eq!(scaled.known().unwrap().as_splat().unwrap().as_f64(), 6.0);
     }
 }

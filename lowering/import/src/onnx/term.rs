@@ -72,9 +72,9 @@ impl<'g> Term<'g> {
         Ok(self.value()?.values().collect())
     }
 
-    /// Whether it is a constant list whose every element passes the test.
+    /// Whether it is a constant whose every element passes the test.
     pub fn is_known_to(self, test: impl Fn(f64) -> bool) -> bool {
-        self.scalars().is_ok_and(|values| values.iter().all(|value| test(value.as_f64())))
+        self.known().is_some_and(|tensor| tensor.values().all(|value| test(value.as_f64())))
     }
 
     pub fn is_zero(self) -> bool {

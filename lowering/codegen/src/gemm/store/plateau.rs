@@ -32,9 +32,13 @@ impl Product {
     pub fn find_plateaus(&mut self, operands: &[Slot]) -> Result<()> {
         let (used, last) = (self.epilogue.iter().flat_map(|map| &map.operands), self.result.rank() - 1);
         for (operand, (used, slot)) in used.zip(operands).enumerate() {
-            for (own, &dim) in used.dims.iter().enumerate().filter(|&(_, &dim)| dim != last) {
-                let positions = slot.constant()?.and_then(|constant| repeats(&constant, own));
-                self.plateaus.extend(positions.map(|positions| Plateau { operand, dim, positions }));
+            let varies = |&(_, &dim): &(_, &usize)| dim != last && self.result.shape[dim] > 1;
+            let dims = used.dims.iter().enumerate().filter(varies).collect_vec();
+            if !dims.is_empty()
+                && let Some(constant) = slot.constant()?
+            {
+                let find = |(own, &dim)| Some(Plateau { operand, dim, positions: repeats(&constant, own)? });
+                self.plateaus.extend(dims.into_iter().filter_map(find));
             }
         }
         Ok(())

@@ -135,8 +135,8 @@ fn clip<'g>(node: &Node<'g>) -> Results<'g> {
         bound.term.reshape(&[])
     };
     let (low, high) = (bound("min", 1, element.range().0)?, bound("max", 2, element.range().1)?);
-    one(input.with(match [low, high].map(|bound| bound.value().map(|bound| bound.get(0))) {
-        [Ok(low), Ok(high)] if low.order(high).is_some_and(|order| order.is_le()) => {
+    one(input.with(match [low, high].map(|bound| bound.known().map(|bound| bound.get(0))) {
+        [Some(low), Some(high)] if low.order(high).is_some_and(|order| order.is_le()) => {
             x.apply(ScalarOp::Clamp(low, high))?
         }
         _ => x.binary(Binary::Max, low)?.binary(Binary::Min, high)?,

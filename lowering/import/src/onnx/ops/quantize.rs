@@ -182,7 +182,7 @@ impl<'g> Quantizer<'g> {
     }
 
     fn undoes(&self, from: Quantized) -> bool {
-        let same = |own: Term, other: Term| matches!((own.value(), other.value()), (Ok(a), Ok(b)) if a == b);
+        let same = |own: Term, other: Term| own.known().is_some_and(|own| Some(own) == other.known());
         same(self.scale, from.scale) && same(self.zero_point, from.zero_point)
     }
 
