@@ -260,7 +260,7 @@ impl<'a> Trusted<'a> {
         if target != Target::Host && convoy_runtime::gpu_target().is_none() {
             return Ok(Verdict::Skipped(format!("it compiles for {target}, but there is no GPU to run it")));
         }
-        let tally = compare_runs(&run_candidates(bundle, self.inputs)?, &self.module()?, self.inputs)?;
+        let tally = compare_runs(&run_candidates(&bundle, self.inputs)?, &self.module()?, self.inputs)?;
         let verdict = close(&tally);
         tally.mismatch.map_or(Ok(verdict), |mismatch| Err(Symptom::Changed(mismatch.into())))
     }

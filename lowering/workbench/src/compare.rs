@@ -2,7 +2,7 @@
 
 use crate::Inputs;
 use anyhow::{Context, Result};
-use convoy_bundle::{Bundle, Step};
+use convoy_bundle::Bundle;
 use convoy_ir::{Module, interpreter};
 use convoy_runtime::Program;
 use convoy_semantics::Tensor;
@@ -78,10 +78,10 @@ pub(crate) struct Run {
 }
 
 /// Runs a bundle with each candidate of its choices in turn.
-pub(crate) fn run_candidates(mut bundle: Bundle, inputs: &[Inputs]) -> Result<Vec<Run>> {
+pub(crate) fn run_candidates(bundle: &Bundle, inputs: &[Inputs]) -> Result<Vec<Run>> {
     let mut runs = Vec::new();
-    loop {
-        let program = Program::load(&bundle, &Default::default())?;
+    for program in Program::with_each_candidate(bundle)? {
+        let program = program?;
         let mut executor = program.executor()?;
         let run = |inputs: &Inputs| {
             executor.run(&inputs.tensors).with_context(|| format!("on the {} inputs", inputs.name))
@@ -91,10 +91,8 @@ pub(crate) fn run_candidates(mut bundle: Bundle, inputs: &[Inputs]) -> Result<Ve
             leeway: program.leeway(),
             results: inputs.iter().map(run).try_collect()?,
         });
-        if rotate_candidates(&mut bundle) <= runs.len() {
-            return Ok(runs);
-        }
     }
+    Ok(runs)
 }
 
 /// Compares runs with the interpreter's results for `reference`.
@@ -109,17 +107,4 @@ pub(crate) fn compare_runs(runs: &[Run], reference: &Module, inputs: &[Inputs]) 
         }
     }
     Ok(tally)
-}
-
-/// Brings the next candidate of each choice to the front, and gives the most that a choice has. Unlike a pin, this
-/// lets the runtime pass over a call for which cuDNN has no plan.
-fn rotate_candidates(bundle: &mut Bundle) -> usize {
-    let mut most = 0;
-    for step in &mut bundle.manifest.body.steps {
-        if let Step::Choice(choice) = step {
-            choice.candidates.rotate_left(1);
-            most = most.max(choice.candidates.len());
-        }
-    }
-    most
 }

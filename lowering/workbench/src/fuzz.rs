@@ -57,7 +57,7 @@ impl<'c> Batch<'c> {
     }
 
     /// Runs the bundle that these options made of the batch, and fails if a result is wrong.
-    pub fn compare(&self, bundle: Bundle, options: &Options) -> Result<()> {
+    pub fn compare(&self, bundle: &Bundle, options: &Options) -> Result<()> {
         let runs = run_candidates(bundle, &self.inputs)?;
         let Some(mismatch) = compare_runs(&runs, &self.module, &self.inputs)?.mismatch else { return Ok(()) };
         let is_right = Stepwise::of(&self.graph).proves(self.context, options, &self.inputs, &runs)?;

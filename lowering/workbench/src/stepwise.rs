@@ -52,7 +52,7 @@ impl Stepwise {
             return Ok(false);
         }
         let bundle = convoy_compiler::compile(&mut self.exposed.module(context)?, options)?;
-        let (again, reference) = (run_candidates(bundle, inputs)?, self.reference.module(context)?);
+        let (again, reference) = (run_candidates(&bundle, inputs)?, self.reference.module(context)?);
         let (mut tally, mut is_same) = (Tally::default(), again.len() == runs.len());
         for (run, again) in runs.iter().zip(&again) {
             for (inputs, results, found) in izip!(inputs, &run.results, &again.results) {

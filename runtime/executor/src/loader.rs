@@ -51,8 +51,8 @@ type Signature = (Op, Vec<TensorType>);
 
 /// Loads one bundle's steps, from any number of threads.
 pub struct Loader<'a> {
-    bundle: &'a Bundle,
-    processor: Processor,
+    pub bundle: &'a Bundle,
+    pub processor: Processor,
     libraries: Cache<String, host::Library>,
     modules: Cache<String, driver::Module>,
     offers: Cache<Signature, Vec<Offer>>,

@@ -50,7 +50,21 @@ impl Program {
     /// Settles each choice, and loads the code and constants that this leaves in use. The bundle's code runs with
     /// the rights of this process.
     pub fn load(bundle: &Bundle, options: &LoadOptions) -> Result<Self> {
-        let (processor, manifest) = (Processor::open(bundle)?, &bundle.manifest);
+        Self::settle(&Loader::new(bundle, Processor::open(bundle)?), options, 0)
+    }
+
+    /// Loads the bundle with each candidate of its choices in front in turn, and builds each kernel and plan once.
+    /// Unlike a pin, this passes over a candidate that cannot run.
+    pub fn with_each_candidate(bundle: &Bundle) -> Result<impl Iterator<Item = Result<Self>>> {
+        let loader = Loader::new(bundle, Processor::open(bundle)?);
+        let choices = bundle.manifest.body.steps.iter().filter_map(as_choice);
+        let turns = choices.map(|choice| choice.candidates.len()).fold(1, usize::max);
+        Ok((0..turns).map(move |turn| Self::settle(&loader, &LoadOptions::default(), turn)))
+    }
+
+    /// `turn` counts the candidates of each choice that go from its front to its back first.
+    fn settle(loader: &Loader, options: &LoadOptions, turn: usize) -> Result<Self> {
+        let (bundle, processor, manifest) = (loader.bundle, loader.processor, &loader.bundle.manifest);
         let (inputs, outputs) = (types(&manifest.inputs), types(&manifest.outputs));
         let (steps, arena_bytes) = (&manifest.body.steps, manifest.body.arena_bytes);
         // Held while choosing, so that a workspace counts as available only if it fits beside the rest.
@@ -58,12 +72,17 @@ impl Program {
             inputs.iter().chain(&outputs).map(TensorType::bytes).fold(arena_bytes, usize::saturating_add);
         let reserved = processor.allocate(needed).context("the program does not fit in memory")?;
 
-        let choices = steps.iter().map(as_choice).collect_vec();
+        let mut choices = steps.iter().map(as_choice).collect_vec();
+        for choice in choices.iter_mut().flatten() {
+            if let Some(first @ 1..) = turn.checked_rem(choice.candidates.len()) {
+                choice.to_mut().candidates.rotate_left(first);
+            }
+        }
         let numbered = choices.iter().flatten().map(|choice| &**choice).enumerate().collect_vec();
         options.pins.iter().try_for_each(|pin| require_match(pin, &numbered))?;
-        let (loader, device) = (Loader::new(bundle, processor), processor.name());
+        let device = processor.name();
         let selected = on_all_cores(&numbered, |&(number, choice)| {
-            let selector = Selector::new(&loader, choice, options.workspace_limit);
+            let selector = Selector::new(loader, choice, options.workspace_limit);
             match options.pins.iter().rev().find_map(|pin| pin.find(number, choice)) {
                 Some((candidate, plan)) => selector.pinned(candidate, plan),
                 None => selector.best(&options.database.map_or_else(History::default, |database| {

@@ -50,6 +50,15 @@ fn constants_reach_a_candidate_and_the_tuner() {
 }
 
 #[test]
+fn each_candidate_has_a_turn_and_one_that_cannot_run_is_passed_over() {
+    let bundle = bundle(Target::Host, &["slow", "missing", "fast"]);
+    let programs = Program::with_each_candidate(&bundle).unwrap().map(Result::unwrap);
+    let first_choice = |program: Program| (program.taken()[0].name.clone(), program.notes().len());
+    let taken: Vec<_> = programs.map(first_choice).collect();
+    assert_eq!(taken, [("slow".into(), 0), ("fast".into(), 1), ("fast".into(), 0)]);
+}
+
+#[test]
 fn inputs_must_have_the_ports_types() {
     let bundle = bundle(Target::Host, &["fast"]);
     let doubles = Tensor::splat(vector().with_element(ElementType::F64), 1.0.into());

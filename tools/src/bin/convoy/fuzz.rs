@@ -118,8 +118,8 @@ impl FuzzArgs {
         match (path, self.compile_only) {
             (Some(path), true) => make_folder_of(&path).and_then(|()| compile()?.write(path)),
             (None, true) => compile().map(drop),
-            (Some(path), false) if path.exists() => batch.compare(Bundle::read(path)?, options),
-            (_, false) => batch.compare(compile()?, options),
+            (Some(path), false) if path.exists() => batch.compare(&Bundle::read(path)?, options),
+            (_, false) => batch.compare(&compile()?, options),
         }
     }
 
