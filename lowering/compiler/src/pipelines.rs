@@ -35,7 +35,9 @@ pub(crate) fn to_choices(options: &Options) -> Vec<String> {
 
 /// The passes from choices to planned `exec` IR.
 pub(crate) fn to_exec(machine: &Machine) -> Vec<String> {
-    vec![format!("convert-conv-to-exec{{{}}}", machine.options()), "exec-plan-buffers".to_owned()]
+    let shift = machine.is_gpu().then(|| "cudnn-shift-log-softmax".to_owned());
+    let rest = [format!("convert-conv-to-exec{{{}}}", machine.options()), "exec-plan-buffers".to_owned()];
+    shift.into_iter().chain(rest).collect()
 }
 
 /// Every pass that `convoy compile` runs, from imported IR to the `exec` dialect

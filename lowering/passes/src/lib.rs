@@ -12,6 +12,7 @@ mod missed;
 mod pad_channels;
 mod recipe;
 mod rewrite;
+mod shift_log_softmax;
 mod simplify;
 mod split_padding;
 mod to_cudnn;
@@ -37,5 +38,6 @@ pub fn declarations() -> Vec<Declaration> {
         Declaration::pass::<split_padding::SplitPadding>(),
         Declaration::pass::<pad_channels::PadChannels>(),
         Declaration::pass::<to_cudnn::ConvertToCudnn>(),
+        Declaration::pass::<shift_log_softmax::ShiftLogSoftmax>(),
     ]
 }

@@ -8,6 +8,7 @@ mod optimize;
 mod pad_channels;
 mod programs;
 mod round_trip;
+mod shift_log_softmax;
 mod simplify;
 mod split_padding;
 mod to_cudnn;

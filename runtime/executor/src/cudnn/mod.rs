@@ -13,6 +13,7 @@ mod graph;
 mod legacy;
 mod problem;
 mod trial;
+mod witness;
 
 use crate::driver::Device;
 use anyhow::{Context, Result, bail, ensure};

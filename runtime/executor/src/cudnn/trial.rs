@@ -1,20 +1,19 @@
 //! Running a plan before it is trusted.
 //!
-//! Some plans fail only when they run, some give wrong values without any error, and some turn a NaN into 0 in
-//! their ReLU. cuDNN's strict-NaN note would rule the last kind out, but with it nearly all that keep a NaN. The
-//! run also loads the plan's kernels, which is best not left to a stream capture.
+//! Some plans fail only when they run, some give wrong values without any error, and some lose a NaN or an
+//! infinity. cuDNN's strict-NaN note would rule out nearly all that keep them too. The run also loads the plan's
+//! kernels, which is best not left to a stream capture.
 
 use super::Plan;
 use super::api::Object;
 use super::problem::Problem;
+use super::witness::Witness;
 use crate::driver::{Device, DeviceMemory, Stream};
 use anyhow::{Result, ensure};
 use convoy_bundle::Permissions;
 use convoy_semantics::check::{Leeway, Sample};
-use convoy_semantics::cudnn::{Fusion, Scale};
 use convoy_semantics::random::Random;
-use convoy_semantics::{Axis, Op, Role, Scalar, Tensor, TensorType};
-use cudarc::driver::sys::CUdeviceptr;
+use convoy_semantics::{Op, Scalar, Tensor, TensorType};
 use itertools::Itertools;
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -30,11 +29,10 @@ pub struct Trial {
     device: &'static Device,
     pub operand_types: Vec<TensorType>,
     result: TensorType,
-    operands: Vec<DeviceMemory>,
     /// A softmax has none, since it would be computed in full.
     sample: Option<Sample>,
-    /// An element of the result that is NaN when all operands are.
-    witness: Option<usize>,
+    /// With the random value that belongs at its source.
+    witness: Option<(Witness, Scalar)>,
     room: Mutex<Room>,
 }
 
@@ -42,8 +40,7 @@ pub struct Trial {
 struct Room {
     stream: Stream,
     result: DeviceMemory,
-    /// As large as the largest operand, if there is a witness. Operands are only read, so they can all lie here.
-    nans: DeviceMemory,
+    operands: Vec<DeviceMemory>,
 }
 
 impl Trial {
@@ -61,45 +58,53 @@ impl Trial {
             memory.write(0, value.bytes()).map(|()| memory)
         };
         let leeway = Leeway { contraction: true, tf32: permissions.tf32 };
-        let (result, witness) = (op.result_type(types)?, problem.and_then(witness));
-        let largest = types.iter().map(TensorType::bytes).fold(0, usize::max);
-        let mut nans = DeviceMemory::new(device, witness.map_or(0, |_| largest))?;
-        nans.fill(NAN_BYTE)?;
-        let room =
-            Room { stream: Stream::new(device)?, result: DeviceMemory::new(device, result.bytes())?, nans };
+        let (result, witness) = (op.result_type(types)?, problem.and_then(Witness::of));
+        let room = Room {
+            stream: Stream::new(device)?,
+            result: DeviceMemory::new(device, result.bytes())?,
+            operands: values.iter().map(upload).try_collect()?,
+        };
         Ok(Self {
             device,
             operand_types: types.to_vec(),
             result,
-            operands: values.iter().map(upload).try_collect()?,
             sample: problem.map(|_| Sample::new(op, &values, PLACES, leeway)).transpose()?,
-            witness,
+            witness: witness.map(|witness| (witness, values[witness.operand].get(witness.source))),
             room: Mutex::new(room),
         })
     }
 
-    /// Runs the plan on random values, and on NaNs if it could lose them.
+    /// Runs the plan on random values, and with a NaN and each infinity among them.
     pub fn judge(&self, handle: &Object, plan: &Plan) -> Result<()> {
-        let Room { stream, result, nans } = &mut *super::lock(&self.room);
+        let Room { stream, result, operands } = &mut *super::lock(&self.room);
         let workspace = DeviceMemory::new(self.device, plan.workspace_bytes())?;
-        let mut run = |operands: &[CUdeviceptr], stale: u8, indices: &[usize]| {
+        let addresses = operands.iter().map(DeviceMemory::address).collect_vec();
+        let mut run = |stale: u8, indices: &[usize]| {
             result.fill(stale)?;
             // SAFETY: the buffers have the call's sizes, and the work is done before any is freed.
-            unsafe { plan.execute(handle, stream.bind()?, operands, result.address(), workspace.address())? };
+            unsafe {
+                plan.execute(handle, stream.bind()?, &addresses, result.address(), workspace.address())?
+            };
             stream.finish()?;
             self.read(result, indices)
         };
 
-        let operands = self.operands.iter().map(DeviceMemory::address).collect_vec();
-        let found = run(&operands, NAN_BYTE, self.sample.as_ref().map_or(&[], Sample::indices))?;
+        let found = run(NAN_BYTE, self.sample.as_ref().map_or(&[], Sample::indices))?;
         if let Some(report) = self.sample.as_ref().map(|sample| sample.compare_by(|index| found[&index])) {
             ensure!(report.matches(), "the plan is wrong on random values: {report}");
         }
-        if let Some(index) = self.witness {
-            let value = run(&vec![nans.address(); operands.len()], 0, &[index])?[&index];
-            ensure!(value.as_f64().is_nan(), "the plan turns NaN into {value}");
-        }
-        Ok(())
+        let Some((witness, random)) = self.witness else { return Ok(()) };
+        let element = self.operand_types[witness.operand].element;
+        let mut put = |value: Scalar| {
+            let mut bytes = vec![0; element.bytes()];
+            element.write(value, &mut bytes);
+            operands[witness.operand].write(witness.source * bytes.len(), &bytes)
+        };
+        let verdict = witness.examine(|value| {
+            put(value.into())?;
+            Ok(run(0, &[witness.target])?[&witness.target].as_f64())
+        });
+        put(random).and(verdict)
     }
 
     /// Reads some elements of a result, a block at a time, since neighbours are wanted together.
@@ -114,29 +119,4 @@ impl Trial {
         }
         Ok(found)
     }
-}
-
-/// An element of the result that NaN operands reach through a ReLU, if there is one.
-fn witness(problem: &Problem) -> Option<usize> {
-    if !problem.fusion.relu || !problem.result.element.is_float() {
-        return None;
-    }
-    let Fusion { scale, bias, side, .. } = problem.fusion;
-    let has_float_side = side.is_some_and(|side| problem.epilogue_operand(side.operand).element.is_float());
-    if bias.is_some() || has_float_side || matches!(scale, Some(Scale::Operand(_))) {
-        return Some(0);
-    }
-    let convolution = Some(&problem.convolution).filter(|convolution| convolution.element.is_float())?;
-    let places = convolution.axes.iter().map(first_window_on_input);
-    let logical: Vec<_> = [Some(0), Some(0)].into_iter().chain(places).collect::<Option<_>>()?;
-    let output = TensorType::new(problem.result.element, convolution.shape(Role::Output));
-    Some(output.index(convolution.layout.output.to_physical(&logical)))
-}
-
-fn first_window_on_input(axis: &Axis) -> Option<usize> {
-    let input = axis.low as usize..axis.low as usize + axis.input;
-    let meets_input = |place: &usize| {
-        (0..axis.taps).any(|tap| input.contains(&(place * axis.stride + tap * axis.dilation)))
-    };
-    (0..axis.output()).find(meets_input)
 }

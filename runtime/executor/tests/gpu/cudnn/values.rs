@@ -125,20 +125,23 @@ sweeps! {
 
 #[test]
 #[ignore = "needs a GPU and cuDNN"]
-fn a_nan_survives_a_fused_relu() {
+fn nans_and_infinities_survive() {
     let _shared = GPU.read();
     let (cudnn, mut tally) = (Cudnn::load().unwrap(), Tally::default());
-    for element in [F16, BF16, F32] {
+    let fusions = [None, Some(false), Some(true)];
+    for (element, relu, value) in iproduct!([F16, BF16, F32], fusions, [f64::NAN, f64::NEG_INFINITY]) {
         let axes = vec![Axis { low: 1, high: 1, ..Axis::new(9, 3) }; 2];
-        let parts = Parts { bias: true, relu: true, ..Parts::default() };
-        let problem = parts.fuse_into(Convolution::new(element, 2, 32, 32, axes));
+        let mut problem = Convolution::new(element, 2, 32, 32, axes);
+        if let Some(relu) = relu {
+            problem = Parts { bias: true, relu, ..Parts::default() }.fuse_into(problem);
+        }
         let mut operands = Random::new(0).tensors(&problem.operand_types());
         let input = operands[0].clone();
-        let poisoned = |index| if index == 1000 { Scalar::Float(f64::NAN) } else { input.get(index) };
+        let poisoned = |index| if index == 1000 { Scalar::Float(value) } else { input.get(index) };
         operands[0] = Tensor::from_fn(input.ty().clone(), poisoned);
         tally.check_convolution(&cudnn, &problem, &operands);
     }
-    tally.assert_right(2);
+    tally.assert_right(10);
 }
 
 #[test]
