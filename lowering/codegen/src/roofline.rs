@@ -25,9 +25,12 @@ pub const fn shared_bytes(target: Target) -> usize {
     if matches!(target, Target::Sm90a) { 227 << 10 } else { 99 << 10 }
 }
 
-/// The blocks that a multiprocessor holds at once. `registers` is for each thread.
+/// The warps that a multiprocessor has registers for. Each of its four schedulers has its own.
+pub fn resident_warps(registers: usize) -> usize {
+    4 * (512 / registers.next_multiple_of(8)).min(16)
+}
+
+/// The blocks that a multiprocessor holds at once, and at least one. `registers` is for each thread.
 pub fn resident_blocks(threads: usize, registers: usize, shared_bytes: usize) -> usize {
-    // Each of its four schedulers has registers of its own.
-    let warps = 4 * (512 / registers.next_multiple_of(8)).min(16);
-    (warps / threads.div_ceil(32)).min((228 << 10) / (shared_bytes + 1024)).clamp(1, 32)
+    (resident_warps(registers) / threads.div_ceil(32)).min((228 << 10) / (shared_bytes + 1024)).clamp(1, 32)
 }

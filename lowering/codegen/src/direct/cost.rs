@@ -6,12 +6,14 @@ use crate::roofline::{self, MULTIPROCESSORS, overlapped};
 /// The cycles from a copy's start to its data.
 const LATENCY: f64 = 900.0;
 
-/// Whether a multiprocessor holds all its blocks at once, with hardly any of their state spilled.
+/// Whether a multiprocessor holds all its blocks at once, with none of their state spilled.
 pub fn is_resident(kernel: &DirectKernel) -> bool {
     let (fragments, runs) = (kernel.store().fragments, &kernel.runs);
-    let for_a_fragment = kernel.tiling.columns / 2 + 2 + runs.words().min(runs.count);
-    let registers = 36 + fragments * for_a_fragment;
-    kernel.blocks <= roofline::resident_blocks(32 * kernel.warps, registers, kernel.shared_bytes())
+    // Fitted to ptxas 13.0, which loads a word ahead for each piece, and for every other one in a long window.
+    let ahead = runs.pieces().min(7 + runs.pieces() / 2);
+    let registers = 36 + fragments * (kernel.tiling.columns / 2 + 1 + ahead);
+    kernel.blocks * kernel.warps <= roofline::resident_warps(registers)
+        && kernel.blocks <= roofline::resident_blocks(32 * kernel.warps, registers, kernel.shared_bytes())
 }
 
 pub fn microseconds(kernel: &DirectKernel) -> f64 {
