@@ -8,10 +8,14 @@
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Process.h"
 #include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/ToolOutputFile.h"
 
 using namespace mlir;
 
@@ -29,6 +33,7 @@ struct ConvoyDeclaration {
 };
 
 void convoyInsertDialects(MlirDialectRegistry registry);
+bool convoyAdmitSource(MlirStringRef source, MlirStringRef name);
 bool convoyRunPass(const ConvoyDeclaration *pass, const MlirStringRef *values, MlirOperation module);
 // Gives `output` the pipeline's text, or else what is wrong with the options.
 bool convoyExpandPipeline(const ConvoyDeclaration *pipeline, const MlirStringRef *values, MlirStringCallback output,
@@ -115,6 +120,28 @@ extern "C" MlirStringRef convoyResourceBytes(MlirAttribute attribute) {
   return blob ? MlirStringRef{blob->getData().data(), blob->getData().size()} : MlirStringRef{nullptr, 0};
 }
 
+// Upstream's driver, on an input that is within our limits.
+static LogicalResult optimize(int argc, char **argv, StringRef input, StringRef output, DialectRegistry &registry) {
+  auto config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return MlirOptMain(argc, argv, input, output, registry);
+  llvm::InitLLVM handlers(argc, argv);
+  if (input == "-" && llvm::sys::Process::StandardInIsUserInput())
+    llvm::errs() << "(reading standard input; Ctrl-D ends it)\n";
+  std::string error;
+  auto source = openInputFile(input, &error);
+  auto result = source ? openOutputFile(output, &error) : nullptr;
+  if (!result) {
+    llvm::errs() << error << "\n";
+    return failure();
+  }
+  if (!convoyAdmitSource(wrap(source->getBuffer()), wrap(source->getBufferIdentifier())) ||
+      failed(MlirOptMain(result->os(), std::move(source), registry, config)))
+    return failure();
+  result->keep();
+  return success();
+}
+
 extern "C" int convoyOptMain(int argc, char **argv, MlirDialectRegistry registry) {
   // Upstream's own parser exits with 1 for wrong usage.
   static llvm::cl::opt<std::string> input(llvm::cl::Positional, llvm::cl::desc("<input file>"), llvm::cl::init("-"));
@@ -132,10 +159,10 @@ extern "C" int convoyOptMain(int argc, char **argv, MlirDialectRegistry registry
   fs::file_status old;
   bool exists = !fs::status(file, old);
   if (output == "-" || StringRef(output).starts_with("/dev/") || (exists && !fs::is_regular_file(old)))
-    return asMainReturnCode(MlirOptMain(argc, argv, input, output, *unwrap(registry)));
+    return asMainReturnCode(optimize(argc, argv, input, output, *unwrap(registry)));
   std::error_code error = fs::createUniqueFile(file + ".%%%%%%", draft);
   llvm::FileRemover remover(draft, !error);
-  if (!error && failed(MlirOptMain(argc, argv, input, draft, *unwrap(registry))))
+  if (!error && failed(optimize(argc, argv, input, draft, *unwrap(registry))))
     return EXIT_FAILURE;
   if (!error && exists)
     error = fs::setPermissions(draft, old.permissions());

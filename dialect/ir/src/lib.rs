@@ -9,6 +9,7 @@ pub mod exec;
 pub mod interpreter;
 #[allow(unsafe_code)]
 mod mlir;
+mod nesting;
 mod ops;
 mod pass;
 mod program;
@@ -22,6 +23,7 @@ pub use mlir::{
     Attribute, Block, Context, DialectPlugin, Draft, Location, Mlir, Module, Operation, PassPlugin, Rewriter,
     Type, Value, lsp_main, opt_main,
 };
+pub use nesting::check_nesting;
 pub use ops::{Choice, Schedule};
 pub use pass::{Declaration, Pass, Pipeline};
 pub use program::Function;

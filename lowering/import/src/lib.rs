@@ -10,8 +10,6 @@ mod stablehlo;
 mod text;
 mod unsupported;
 
-pub use text::check_nesting;
-
 use anyhow::Result;
 use convoy_ir::{Context, Declaration, Module};
 use std::path::PathBuf;

@@ -3,12 +3,9 @@
 use crate::scan::{File, Token};
 use crate::{Source, linalg, stablehlo};
 use anyhow::{Context as _, Result, bail};
-use convoy_ir::{Context, Module};
+use convoy_ir::{Context, Module, check_nesting};
 use itertools::Itertools;
 use std::borrow::Cow;
-
-/// The deepest nesting of brackets. Parsers recurse on them, and their stack is finite.
-const DEEPEST: usize = 200;
 
 pub(crate) fn import<'c>(context: Context<'c>, source: &Source) -> Result<Module<'c>> {
     if source.bytes.starts_with(b"ML\xefR") {
@@ -18,6 +15,7 @@ pub(crate) fn import<'c>(context: Context<'c>, source: &Source) -> Result<Module
     }
     let text = decode(&source.bytes)
         .with_context(|| format!("{} is not MLIR text, MLIR bytecode or an ONNX model", source.name))?;
+    check_nesting(&source.name, text.as_bytes())?;
     let file = File::new(&source.name, &text);
     if is_stablehlo(&file)? {
         return stablehlo::import(context, &file);
@@ -25,11 +23,6 @@ pub(crate) fn import<'c>(context: Context<'c>, source: &Source) -> Result<Module
     let module = Module::parse(context, file.text, file.name)?;
     name_arguments(&module, Some(&file));
     linalg::normalize(context, module)
-}
-
-/// Refuses MLIR text that is nested too deeply for a parser's stack. Anything but text passes.
-pub fn check_nesting(name: &str, bytes: &[u8]) -> Result<()> {
-    decode(bytes).map_or(Ok(()), |text| is_stablehlo(&File::new(name, &text)).map(drop))
 }
 
 fn bytecode<'c>(context: Context<'c>, source: &Source) -> Result<Module<'c>> {
@@ -55,17 +48,11 @@ fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     (!text.contains('\0')).then_some(text)
 }
 
-/// Whether the text has an op that only our own reader takes. It also refuses text that is nested too deeply.
+/// Whether the text has an op that only our own reader takes.
 fn is_stablehlo(file: &File) -> Result<bool> {
-    let (mut cursor, mut depth, mut found) = (file.cursor(), 0usize, false);
+    let (mut cursor, mut found) = (file.cursor(), false);
     loop {
-        let at = cursor.offset();
         match cursor.token()? {
-            Some(Token::Open(_)) if depth == DEEPEST => {
-                return Err(file.error(at, format_args!("brackets are nested more than {DEEPEST} deep")));
-            }
-            Some(Token::Open(_)) => depth += 1,
-            Some(Token::Close(_)) => depth = depth.saturating_sub(1),
             // Attributes have such names too, and outlive a conversion to other dialects.
             Some(Token::Word(name)) if stablehlo::owns(name) => {
                 found |= !["=", ",", "}"].iter().any(|after| cursor.sees(after));

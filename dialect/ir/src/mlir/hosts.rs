@@ -1,7 +1,7 @@
 //! Upstream's tools as hosts of our dialects: the `mlir-opt` driver, the language server, and stock `mlir-opt`.
 
-use super::{context::full_registry, registry};
-use mlir_sys::MlirDialectRegistry;
+use super::{bytes_of, context::full_registry, registry, string_of};
+use mlir_sys::{MlirDialectRegistry, MlirStringRef};
 use std::ffi::{CStr, CString, OsString, c_char, c_int};
 use std::os::unix::ffi::OsStringExt;
 
@@ -29,6 +29,17 @@ fn call(main: Main, arguments: impl IntoIterator<Item = OsString>) -> u8 {
 pub fn opt_main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     registry::register_upstream_passes();
     call(convoyOptMain, arguments)
+}
+
+/// Whether the driver may parse its input. If not, this has said why.
+#[unsafe(no_mangle)]
+extern "C" fn convoyAdmitSource(source: MlirStringRef, name: MlirStringRef) -> bool {
+    let Err(refusal) = (unsafe { crate::check_nesting(&string_of(name), bytes_of(source)) }) else {
+        return true;
+    };
+    let place = refusal.point.map(|point| format!("{point}: ")).unwrap_or_default();
+    eprintln!("{place}error: {}", refusal.message);
+    false
 }
 
 /// Runs upstream's language server on standard input and output, with our dialects, and returns its exit code.

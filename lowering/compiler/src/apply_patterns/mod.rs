@@ -79,8 +79,8 @@ impl ApplyPatterns {
         }
         let source = std::fs::read(&self.file).map_err(|error| format!("cannot read {name}: {error}"));
         let source = source.at(nowhere)?;
-        convoy_import::check_nesting(&name, &source)
-            .map_err(|error| Failure::from_error(ir.context(), error))?;
+        convoy_ir::check_nesting(&name, &source)
+            .map_err(|error| Failure::from_error(ir.context(), error.into()))?;
         let file = ir.parse(source, &name)?;
         let mut patterns: Vec<_> = file.operations().into_iter().map(Pattern::new).try_collect()?;
         if let Some(only) = &self.only {
