@@ -2,11 +2,13 @@
 
 It measures ResNet's 3x3 layers in f32, and then each ONNX network that it is given. Both sides get the same model
 file, inputs and number of threads, and their outputs are compared before anything is timed. The sides take turns,
-and in each turn one runs back to back for a while, so that a busy moment does not fall on one side alone.
+so that a busy moment does not fall on one side alone. A turn is timed by the wall clock, over rounds of runs back to
+back.
 """
 
 import argparse
 import json
+import math
 import os
 import pathlib
 import statistics
@@ -23,6 +25,9 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from harness.common import Record
+from harness.network_cases import back_to_back
+
 Arrays = dict[str, NDArray[Any]]
 
 # The input's height and width, the channels, and the stride.
@@ -32,8 +37,11 @@ LAYERS = [(56, 64, 1), (56, 128, 2), (28, 128, 1), (28, 256, 2), (14, 256, 1), (
 FLOAT_TOLERANCE = 1e-3
 QUANTIZED_TOLERANCE = 0.05
 
-# As long as a turn of `convoy bench`.
-TURN_SECONDS = 0.3
+# About how long a round of runs lasts.
+ROUND_SECONDS = 0.2
+
+# ONNX Runtime's threads spin for a while after its last run.
+PAUSE_SECONDS = 0.3
 
 
 @dataclass
@@ -90,14 +98,15 @@ def inputs_of(model: pathlib.Path, session: onnxruntime.InferenceSession) -> Arr
     return {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
 
-def peer_turn(session: onnxruntime.InferenceSession, inputs: Arrays) -> list[float]:
-    """The microseconds of each run in one turn."""
-    times: list[float] = []
-    while len(times) < 9 or sum(times) < TURN_SECONDS * 1e6:
-        start = time.perf_counter()
-        session.run(None, inputs)
-        times.append((time.perf_counter() - start) * 1e6)
-    return times
+def peer_turn(session: onnxruntime.InferenceSession, inputs: Arrays, runs: int) -> Record:
+    """Times ONNX Runtime with its arguments and results bound beforehand, as Convoy's are."""
+    binding = session.io_binding()
+    for name, value in inputs.items():
+        binding.bind_cpu_input(name, value)
+    results = [onnxruntime.OrtValue.ortvalue_from_numpy(result) for result in session.run(None, inputs)]
+    for port, result in zip(session.get_outputs(), results, strict=True):
+        binding.bind_ortvalue_output(port.name, result)
+    return back_to_back(lambda: session.run_with_iobinding(binding), lambda _: None, runs)
 
 
 def measure(name: str, model: pathlib.Path, convoy: Convoy, turns: int, folder: pathlib.Path) -> str:
@@ -133,15 +142,14 @@ def measure(name: str, model: pathlib.Path, convoy: Convoy, turns: int, folder: 
     if not error <= (QUANTIZED_TOLERANCE if quantized else FLOAT_TOLERANCE):
         sys.exit(f"{name}: the outputs differ by {error:.2g} of the largest")
 
+    runs = math.ceil(ROUND_SECONDS * 1e6 / peer_turn(session, inputs, 1)["median_us"])
     ours, theirs = [], []
     for _ in range(turns):
-        time.sleep(TURN_SECONDS)  # ONNX Runtime's threads spin for a while after its last run.
-        timing = json.loads(convoy("bench", bundle, "--inputs", given, "--json"))
-        ours.append((timing["median_us"], timing["min_us"]))
-        times = peer_turn(session, inputs)
-        theirs.append((statistics.median(times), min(times)))
-    medians = [statistics.median(median for median, _ in side) for side in (ours, theirs)]
-    bests = [min(best for _, best in side) for side in (ours, theirs)]
+        time.sleep(PAUSE_SECONDS)
+        ours.append(json.loads(convoy("bench", bundle, "--inputs", given, "--json", f"--back-to-back={runs}")))
+        theirs.append(peer_turn(session, inputs, runs))
+    medians = [statistics.median(turn["median_us"] for turn in side) for side in (ours, theirs)]
+    bests = [min(turn["min_us"] for turn in side) for side in (ours, theirs)]
     cells = [f"{median:,.0f} ({best:,.0f})" for median, best in zip(medians, bests, strict=True)]
     speed = f"{medians[1] / medians[0]:.2f}× ({bests[1] / bests[0]:.2f}×)"
     return f"| {name} | {cells[0]} | {cells[1]} | {speed} | {error:.1e} |"
@@ -159,9 +167,7 @@ def main() -> None:
         parser.error("--threads and --turns must be at least 1")
     convoy = Convoy(arguments.convoy, arguments.threads)
 
-    print(
-        f"{convoy.threads} threads, ONNX Runtime {onnxruntime.__version__}. Median µs, and the best run in brackets.\n"
-    )
+    print(f"{convoy.threads} threads, ONNX Runtime {onnxruntime.__version__}. Median µs, best round in brackets.\n")
     print("| model | Convoy | ONNX Runtime | speed | error |\n| --- | ---: | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as temporary:
         folder = pathlib.Path(temporary)
