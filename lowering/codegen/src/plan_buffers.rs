@@ -77,3 +77,47 @@ fn place(lives: &[Life]) -> Vec<usize> {
     }
     offsets
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The buffers of a ResNet of bottleneck blocks, whose residual additions are in epilogues.
+    fn resnet(blocks: [usize; 4]) -> Vec<Life> {
+        let mut lives: Vec<Life> = Vec::new();
+        let mut step = |side: usize, channels: usize, operands: &[usize]| {
+            let now = lives.len();
+            operands.iter().for_each(|&operand| lives[operand].last = now);
+            lives.push(Life { bytes: side * side * channels, first: now, last: now });
+            now
+        };
+        let stem = step(112, 64, &[]);
+        let (mut x, mut before) = (step(56, 64, &[stem]), 56);
+        for (stage, count) in blocks.into_iter().enumerate() {
+            let (side, channels) = (56 >> stage, 64 << stage);
+            for block in 0..count {
+                let reduced = step(before, channels, &[x]);
+                let inner = step(side, channels, &[reduced]);
+                let shortcut = if block == 0 { step(side, 4 * channels, &[x]) } else { x };
+                (x, before) = (step(side, 4 * channels, &[inner, shortcut]), side);
+            }
+        }
+        lives
+    }
+
+    #[test]
+    fn a_resnets_arena_is_within_a_fifth_of_what_is_alive_at_once() {
+        for lives in [[3, 4, 6, 3], [3, 8, 36, 3]].map(resnet) {
+            let ranges = lives.iter().zip(place(&lives)).map(|(life, at)| (life, at..at + life.bytes));
+            let (mut arena, mut most_alive) = (0, 0);
+            for step in 0..lives.len() {
+                let alive = ranges.clone().filter(|(life, _)| (life.first..=life.last).contains(&step));
+                let alive = alive.map(|(_, range)| range).sorted_by_key(|range| range.start).collect_vec();
+                assert!(alive.iter().tuple_windows().all(|(low, high)| low.end <= high.start), "{alive:?}");
+                arena = alive.iter().map(|range| range.end).fold(arena, usize::max);
+                most_alive = most_alive.max(alive.iter().map(|range| range.len()).sum());
+            }
+            assert!(5 * arena <= 6 * most_alive, "{arena} bytes for {most_alive}");
+        }
+    }
+}

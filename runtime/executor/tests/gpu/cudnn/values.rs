@@ -128,7 +128,7 @@ sweeps! {
 fn nans_and_infinities_survive() {
     let _shared = GPU.read();
     let (cudnn, mut tally) = (Cudnn::load().unwrap(), Tally::default());
-    let fusions = [None, Some(false), Some(true)];
+    let (fusions, mut with_relu) = ([None, Some(false), Some(true)], 0);
     for (element, relu, value) in iproduct!([F16, BF16, F32], fusions, [f64::NAN, f64::NEG_INFINITY]) {
         let axes = vec![Axis { low: 1, high: 1, ..Axis::new(9, 3) }; 2];
         let mut problem = Convolution::new(element, 2, 32, 32, axes);
@@ -139,9 +139,12 @@ fn nans_and_infinities_survive() {
         let input = operands[0].clone();
         let poisoned = |index| if index == 1000 { Scalar::Float(value) } else { input.get(index) };
         operands[0] = Tensor::from_fn(input.ty().clone(), poisoned);
-        tally.check_convolution(&cudnn, &problem, &operands);
+        let has_plan = tally.check_convolution(&cudnn, &problem, &operands);
+        assert!(has_plan || relu.is_some(), "{problem} has no plan");
+        with_relu += usize::from(has_plan && relu == Some(true));
     }
     tally.assert_right(10);
+    assert!(with_relu >= 4, "only {with_relu} of 6 with a ReLU had a plan");
 }
 
 #[test]
