@@ -157,7 +157,7 @@ def parse() -> argparse.Namespace:
     add("--candidates", default="8", metavar="N|all", help="generated kernels for each layer [8]")
     add("--target", default="sm_90a")
     add("--nondeterministic", action="store_true", help="let every side's results differ from run to run")
-    add("--dependent-launch", action="store_true", help="let a generated kernel overlap the run before it")
+    add("--dependent-launch", action="store_true", help="let a layer's generated kernels overlap each other")
     add("--compiler-flags", default="", metavar="FLAGS", help="more flags for `convoy compile`")
     add("--jobs", type=positive, default=CORES)
     add = parser.add_argument_group("measure").add_argument
