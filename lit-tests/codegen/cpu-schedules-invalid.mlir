@@ -100,6 +100,26 @@ func.func @main(%x: tensor<1x8x4xf32>, %w: tensor<4x1x4xf32>) -> tensor<1x2x4xf3
 
 // -----
 
+// With more than 64 phases, zeros go between the input's elements. They count as padding.
+func.func @main(%x: tensor<1x70x4xf32>, %w: tensor<4x1x4xf32>) -> tensor<1x69x4xf32> {
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) stride [92] input_dilation [91]
+       schedule blocked<pixels = 4, vectors = 1, dot = 1, depth = 64, tiles = 1, panels = 1>
+       : (tensor<1x70x4xf32>, tensor<4x1x4xf32>) -> tensor<1x69x4xf32>
+  return %0 : tensor<1x69x4xf32>
+}
+
+// -----
+
+func.func @main(%x: tensor<1x70x4xf32>, %w: tensor<4x1x4xf32>) -> tensor<1x69x4xf32> {
+  // expected-error @below {{would add far more padding than the windows reach}}
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) stride [93] input_dilation [92]
+       schedule blocked<pixels = 4, vectors = 1, dot = 1, depth = 64, tiles = 1, panels = 1>
+       : (tensor<1x70x4xf32>, tensor<4x1x4xf32>) -> tensor<1x69x4xf32>
+  return %0 : tensor<1x69x4xf32>
+}
+
+// -----
+
 func.func @main(%x: tensor<1x8x4xf32>, %w: tensor<4x1x4xf32>) -> tensor<1x2x4xf32> {
   %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) stride [1000] pad [[1000, 0]]
        schedule blocked<pixels = 4, vectors = 1, dot = 1, depth = 64, tiles = 1, panels = 1>

@@ -41,13 +41,15 @@ impl<'a> Forward<'a> {
     pub fn applies(original: &'a Convolution, machine: &Machine) -> Result<()> {
         ensure!(!machine.is_gpu(), "runs only on the host");
         ensure!(!original.has_empty_tensor(), "needs tensors that are not empty");
-        let Forward { problem, .. } = Self::of(original);
+        let Forward { problem, interior, .. } = Self::of(original);
         problem.validate().context("cannot see it as a forward convolution")?;
         let volume = |size: fn(&Axis) -> f64| problem.axes.iter().map(size).product::<f64>();
         let padded = volume(|axis| {
             axis.input as f64 + ((axis.low.max(0) + axis.high.max(0)) / axis.input_dilation as i64) as f64
         });
-        let used = volume(|axis| axis.input as f64) + volume(|axis| (axis.output() * axis.taps) as f64);
+        let given =
+            problem.axes.iter().zip(interior).map(|(axis, zeros)| axis.input.div_ceil(zeros + 1) as f64);
+        let used = given.product::<f64>() + volume(|axis| (axis.output() * axis.taps) as f64);
         ensure!(padded <= MOST_GROWTH * used + 4096.0, "would add far more padding than the windows reach");
         Ok(())
     }
