@@ -78,20 +78,20 @@ func.func @main(%x: tensor<1x32768x1048576xf16>, %w: tensor<8x32768x1048576xf16>
 
 // -----
 
-func.func @main(%x: tensor<1x2x8xf16>, %w: tensor<8x1x8xf16>) -> tensor<1x2x8xf16> {
-  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) pad [[1, -1073741822]] input_dilation [1073741822]
+func.func @main(%x: tensor<1x536870912x8xf16>, %w: tensor<8x1x8xf16>) -> tensor<1x2x8xf16> {
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) pad [[1, -1073741822]] input_dilation [2]
        schedule portable<rows = 64, columns = 64, warps = 4>
-       : (tensor<1x2x8xf16>, tensor<8x1x8xf16>) -> tensor<1x2x8xf16>
+       : (tensor<1x536870912x8xf16>, tensor<8x1x8xf16>) -> tensor<1x2x8xf16>
   return %0 : tensor<1x2x8xf16>
 }
 
 // -----
 
-func.func @main(%x: tensor<1x2x8xf16>, %w: tensor<8x1x8xf16>) -> tensor<1x2x8xf16> {
+func.func @main(%x: tensor<1x357913942x8xf16>, %w: tensor<8x1x8xf16>) -> tensor<1x2x8xf16> {
   // expected-error @below {{the product is too large}}
-  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) pad [[1, -1073741823]] input_dilation [1073741823]
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) pad [[1, -1073741823]] input_dilation [3]
        schedule portable<rows = 64, columns = 64, warps = 4>
-       : (tensor<1x2x8xf16>, tensor<8x1x8xf16>) -> tensor<1x2x8xf16>
+       : (tensor<1x357913942x8xf16>, tensor<8x1x8xf16>) -> tensor<1x2x8xf16>
   return %0 : tensor<1x2x8xf16>
 }
 
@@ -132,4 +132,44 @@ func.func @main(%x: tensor<1x1x1xf16>, %w: tensor<1x536870912x1xf16>) -> tensor<
   %0 = conv.backward_input %x, %w layout(nwc, ksc -> nwc) stride [8] pad [[536870911, 0]]
        : (tensor<1x1x1xf16>, tensor<1x536870912x1xf16>) -> tensor<1x1x1xf16>
   return %0 : tensor<1x1x1xf16>
+}
+
+// -----
+
+// A padded image has at most 16 times the pixels that the input has and the windows read, and 4,096 more.
+func.func @main(%x: tensor<1x2x8xf16>, %w: tensor<8x1x8xf16>) -> tensor<1x2x8xf16> {
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) stride [4159] input_dilation [4159]
+       schedule portable<rows = 64, columns = 64, warps = 4>
+       : (tensor<1x2x8xf16>, tensor<8x1x8xf16>) -> tensor<1x2x8xf16>
+  return %0 : tensor<1x2x8xf16>
+}
+
+// -----
+
+func.func @main(%x: tensor<1x2x8xf16>, %w: tensor<8x1x8xf16>) -> tensor<1x2x8xf16> {
+  // expected-error @below {{would add far more padding than the windows reach}}
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) stride [4160] input_dilation [4160]
+       schedule portable<rows = 64, columns = 64, warps = 4>
+       : (tensor<1x2x8xf16>, tensor<8x1x8xf16>) -> tensor<1x2x8xf16>
+  return %0 : tensor<1x2x8xf16>
+}
+
+// -----
+
+// So has a merged filter.
+func.func @main(%x: tensor<1x1x8xf16>, %w: tensor<8x2x8xf16>) -> tensor<1x2x8xf16> {
+  %0 = conv.backward_input %x, %w layout(nwc, ksc -> nwc) stride [2] pad [[0, 4158]] dilation [4159]
+       schedule portable<rows = 64, columns = 64, warps = 4, merge = true>
+       : (tensor<1x1x8xf16>, tensor<8x2x8xf16>) -> tensor<1x2x8xf16>
+  return %0 : tensor<1x2x8xf16>
+}
+
+// -----
+
+func.func @main(%x: tensor<1x1x8xf16>, %w: tensor<8x2x8xf16>) -> tensor<1x2x8xf16> {
+  // expected-error @below {{would add far more padding than the windows reach}}
+  %0 = conv.backward_input %x, %w layout(nwc, ksc -> nwc) stride [2] pad [[0, 4159]] dilation [4160]
+       schedule portable<rows = 64, columns = 64, warps = 4, merge = true>
+       : (tensor<1x1x8xf16>, tensor<8x2x8xf16>) -> tensor<1x2x8xf16>
+  return %0 : tensor<1x2x8xf16>
 }

@@ -122,3 +122,18 @@ func.func @refused(%x: !qx, %w: !qw, %empty: tensor<0x8x4xf16>, %v: !w) -> (tens
   %2 = conv.softmax %empty dim 1 : tensor<0x8x4xf16>
   return %0, %1, %2 : tensor<1x8x4xi32>, tensor<0x8x4xf16>, tensor<0x8x4xf16>
 }
+
+// Explicit padding stays in proportion to the input and to what the windows read.
+// CHECK-LABEL: @far_apart
+// CHECK: conv.pad
+// CHECK-NEXT: cudnn.forward
+// CHECK-NOT: cudnn.
+!two = tensor<1x2x4xf16>
+func.func @far_apart(%x: !two, %w: !w) -> (!two, !two, !two) {
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) stride [4159] input_dilation [4159] : (!two, !w) -> !two
+  // expected-remark @+1 {{not sent to cuDNN: would add far more padding than the windows reach}}
+  %1 = conv.forward %x, %w layout(nwc, ksc -> nwc) stride [4160] input_dilation [4160] : (!two, !w) -> !two
+  // expected-remark @+1 {{not sent to cuDNN: would add far more padding than the windows reach}}
+  %2 = conv.backward_input %x, %w layout(nwc, ksc -> nwc) pad [[-5000, 5000]] : (!two, !w) -> !two
+  return %0, %1, %2 : !two, !two, !two
+}

@@ -122,6 +122,21 @@ impl Convolution {
         self.axes.iter().map(|axis| axis.taps).product()
     }
 
+    /// Refuses to compute it from a copy of an operand that is padded to these spatial sizes, if that is out of all
+    /// proportion to the input and to what the windows read.
+    pub fn admit_padded(&self, sizes: impl IntoIterator<Item = usize>) -> Result<()> {
+        const MOST_GROWTH: f64 = 16.0;
+        const ALWAYS_ALLOWED: f64 = 4096.0;
+        let volume = |size: fn(&Axis) -> f64| self.axes.iter().map(size).product::<f64>();
+        let used = volume(|axis| axis.input as f64) + volume(|axis| axis.output() as f64 * axis.taps as f64);
+        let padded: f64 = sizes.into_iter().map(|size| size as f64).product();
+        ensure!(
+            padded <= MOST_GROWTH * used + ALWAYS_ALLOWED,
+            "would add far more padding than the windows reach"
+        );
+        Ok(())
+    }
+
     /// The number of output pixels over the whole batch.
     pub fn output_pixels(&self) -> usize {
         self.batch * self.axes.iter().map(Axis::output).product::<usize>()

@@ -96,6 +96,6 @@ fn gradient_of_pad(gradient: &TensorType, pad: &Pad) -> Vec<Op> {
 }
 
 /// How many elements this amount of padding removes.
-fn cropped(amount: i64) -> usize {
+pub fn cropped(amount: i64) -> usize {
     amount.min(0).unsigned_abs() as usize
 }

@@ -2,7 +2,7 @@
 
 use crate::pad_channels::{GroupSizes, PadChannels, is_depthwise, pad_channels};
 use crate::recipe::Recipe;
-use crate::split_padding::split_padding;
+use crate::split_padding::{cropped, split_padding};
 use anyhow::Result;
 use convoy_ir::{Builder, Failure, Pass, Rewriter, Value};
 use convoy_semantics::cudnn::{self, Reach};
@@ -132,6 +132,9 @@ fn recipe(
     }
     let remark = divide_epilogue(&mut recipe, reach);
     split_padding(&mut recipe, if symmetric { Axis::split_padding } else { Axis::split_crops });
+    // An input gradient gets back what was cropped before it loses what was added.
+    let axes = convolution.axes.iter().zip(&recipe.convolution.axes);
+    convolution.admit_padded(axes.map(|(old, new)| new.input + cropped(old.low) + cropped(old.high)))?;
     if let Some(sizes) = sizes {
         pad_channels(&mut recipe, sizes);
     }

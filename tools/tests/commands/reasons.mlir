@@ -135,6 +135,12 @@ func.func @main(%x: !huge, %w: !w) -> !huge {
   return %0 : !huge
 }
 
+// ----- cudnn_would_pad_too_much
+func.func @main(%x: !t, %w: !w) -> !t {
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc) stride [1000] input_dilation [1000] : (!t, !w) -> !t
+  return %0 : !t
+}
+
 // ----- channels_would_grow --backend cudnn
 !x = tensor<2x8x9xf16>
 func.func @main(%x: !x, %w: tensor<9x1x9xf16>) -> !x {

@@ -9,9 +9,6 @@ use itertools::Itertools;
 /// Past this many parts, input dilation becomes an explicit pad.
 const MOST_PARTS: usize = 64;
 
-/// How many times more elements than its windows read a padded input may have.
-const MOST_GROWTH: f64 = 16.0;
-
 /// A problem, and the forward convolution that computes it from rearranged operands.
 pub(super) struct Forward<'a> {
     original: &'a Convolution,
@@ -41,17 +38,10 @@ impl<'a> Forward<'a> {
     pub fn applies(original: &'a Convolution, machine: &Machine) -> Result<()> {
         ensure!(!machine.is_gpu(), "runs only on the host");
         ensure!(!original.has_empty_tensor(), "needs tensors that are not empty");
-        let Forward { problem, interior, .. } = Self::of(original);
+        let Forward { problem, .. } = Self::of(original);
         problem.validate().context("cannot see it as a forward convolution")?;
-        let volume = |size: fn(&Axis) -> f64| problem.axes.iter().map(size).product::<f64>();
-        let padded = volume(|axis| {
-            axis.input as f64 + ((axis.low.max(0) + axis.high.max(0)) / axis.input_dilation as i64) as f64
-        });
-        let given =
-            problem.axes.iter().zip(interior).map(|(axis, zeros)| axis.input.div_ceil(zeros + 1) as f64);
-        let used = given.product::<f64>() + volume(|axis| (axis.output() * axis.taps) as f64);
-        ensure!(padded <= MOST_GROWTH * used + 4096.0, "would add far more padding than the windows reach");
-        Ok(())
+        let added = |axis: &Axis| (axis.low.max(0) + axis.high.max(0)) as usize / axis.input_dilation;
+        original.admit_padded(problem.axes.iter().map(|axis| axis.input + added(axis)))
     }
 
     /// The forward form of a problem whose operands are not empty.

@@ -276,6 +276,7 @@ fn arrange_image(
         sweeps[last] = Sweep::forward(&Axis::new(axis.output(), 1));
     }
     image.pad(pad)?;
+    problem.admit_padded(image.ty.shape[1..=axes.len()].iter().copied())?;
     let pitches = strides(&image.ty.shape);
     sweeps.iter_mut().zip(&pitches[1..]).for_each(|(sweep, &pitch)| sweep.pitch = pitch);
     if fold {

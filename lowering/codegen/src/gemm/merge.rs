@@ -47,6 +47,7 @@ pub fn merge(problem: &Convolution) -> Result<Merged> {
     let tap_dims = || (0..rank).map(|dim| 1 + 2 * dim);
     let taps = forward.axes.iter().map(|axis| axis.taps);
     filter.pad(pad)?;
+    problem.admit_padded(filter.ty.shape[1..=rank].iter().copied())?;
     filter.reshape(chain!([filters], taps.interleave(phases()), [channels]).collect_vec())?;
     filter.push(Op::Reverse { dims: tap_dims().collect() }, Vec::new())?;
     let permutation = chain!(tap_dims().map(|dim| dim + 1), [2 * rank + 1], tap_dims(), [0]).collect();
