@@ -202,3 +202,70 @@ func.func @main(%x: tensor<2x14x14x128xf32>, %w: tensor<128x3x3x128xf32>) -> ten
        : (tensor<2x14x14x128xf32>, tensor<128x3x3x128xf32>) -> tensor<2x14x14x128xf32>
   return %0 : tensor<2x14x14x128xf32>
 }
+
+// -----
+
+func.func @main(%x: tensor<1x9x4608xf16>, %w: tensor<8x1x4608xf16>) -> tensor<1x9x8xf16> {
+  // expected-error @below {{a cluster takes 2 to 8 parts, not 1}}
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc)
+       schedule hopper<rows = 64, columns = 8, cluster = true>
+       : (tensor<1x9x4608xf16>, tensor<8x1x4608xf16>) -> tensor<1x9x8xf16>
+  return %0 : tensor<1x9x8xf16>
+}
+
+// -----
+
+func.func @main(%x: tensor<1x9x4608xf16>, %w: tensor<8x1x4608xf16>) -> tensor<1x9x8xf16> {
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc)
+       schedule hopper<rows = 64, columns = 8, parts = 2, cluster = true>
+       : (tensor<1x9x4608xf16>, tensor<8x1x4608xf16>) -> tensor<1x9x8xf16>
+  return %0 : tensor<1x9x8xf16>
+}
+
+// -----
+
+func.func @main(%x: tensor<1x9x4608xf16>, %w: tensor<8x1x4608xf16>) -> tensor<1x9x8xf16> {
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc)
+       schedule hopper<rows = 64, columns = 8, parts = 8, cluster = true>
+       : (tensor<1x9x4608xf16>, tensor<8x1x4608xf16>) -> tensor<1x9x8xf16>
+  return %0 : tensor<1x9x8xf16>
+}
+
+// -----
+
+func.func @main(%x: tensor<1x9x4608xf16>, %w: tensor<8x1x4608xf16>) -> tensor<1x9x8xf16> {
+  // expected-error @below {{a cluster takes 2 to 8 parts, not 9}}
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc)
+       schedule hopper<rows = 64, columns = 8, parts = 9, cluster = true>
+       : (tensor<1x9x4608xf16>, tensor<8x1x4608xf16>) -> tensor<1x9x8xf16>
+  return %0 : tensor<1x9x8xf16>
+}
+
+// -----
+
+func.func @main(%x: tensor<1x9x4608xf16>, %w: tensor<8x1x4608xf16>) -> tensor<1x9x8xf16> {
+  // expected-error @below {{a cluster has one tile, and so takes no turns}}
+  %0 = conv.forward %x, %w layout(nwc, ksc -> nwc)
+       schedule hopper<rows = 64, columns = 8, turns = 2, parts = 2, cluster = true>
+       : (tensor<1x9x4608xf16>, tensor<8x1x4608xf16>) -> tensor<1x9x8xf16>
+  return %0 : tensor<1x9x8xf16>
+}
+
+// -----
+
+func.func @main(%dy: tensor<1x4x128xf16>, %w: tensor<128x3x8xf16>) -> tensor<1x9x8xf16> {
+  // expected-error @below {{a cluster takes a strided input gradient only with merge}}
+  %0 = conv.backward_input %dy, %w layout(nwc, ksc -> nwc) stride [2]
+       schedule hopper<rows = 64, columns = 8, parts = 2, cluster = true>
+       : (tensor<1x4x128xf16>, tensor<128x3x8xf16>) -> tensor<1x9x8xf16>
+  return %0 : tensor<1x9x8xf16>
+}
+
+// -----
+
+func.func @main(%dy: tensor<1x4x128xf16>, %w: tensor<128x3x8xf16>) -> tensor<1x9x8xf16> {
+  %0 = conv.backward_input %dy, %w layout(nwc, ksc -> nwc) stride [2]
+       schedule hopper<rows = 64, columns = 16, merge = true, parts = 2, cluster = true>
+       : (tensor<1x4x128xf16>, tensor<128x3x8xf16>) -> tensor<1x9x8xf16>
+  return %0 : tensor<1x9x8xf16>
+}

@@ -4,6 +4,7 @@
 // RUN: convoy compile %t/half.mlir %{ptx} --no-dependent-launch | FileCheck %s --check-prefix=SERIAL
 // RUN: convoy compile %t/bytes.mlir %{ptx} | FileCheck %s --check-prefix=BYTES
 // RUN: convoy compile %t/resident.mlir %{ptx} | FileCheck %s --check-prefix=RESIDENT
+// RUN: convoy compile %t/cluster.mlir %{ptx} | FileCheck %s --check-prefix=CLUSTER
 // RUN: conv-opt %t/input.mlir --conv-to-nvptx-pipeline | FileCheck %s --check-prefix=INPUT
 // RUN: conv-opt %t/filter.mlir --conv-to-nvptx-pipeline | FileCheck %s --check-prefix=FILTER
 
@@ -73,4 +74,20 @@ func.func @main(%x: tensor<2x14x14x64xf16>, %dy: tensor<2x14x14x64xf16>) -> tens
        schedule hopper<rows = 64, columns = 192, parts = 7>
        : (tensor<2x14x14x64xf16>, tensor<2x14x14x64xf16>) -> tensor<64x3x3x64xf16>
   return %0 : tensor<64x3x3x64xf16>
+}
+
+//--- cluster.mlir
+// Four blocks each send a quarter of their 32 sums to each of them, and no second kernel follows.
+// CLUSTER: .entry hopper_
+// CLUSTER: .reqnctapercluster 4, 1, 1
+// CLUSTER: barrier.cluster.wait
+// CLUSTER-COUNT-8: st.async
+// CLUSTER-NOT: st.async
+// CLUSTER-NOT: .entry
+func.func @main(%x: tensor<1x7x7x256xf16>, %w: tensor<64x3x3x256xf16>) -> tensor<1x7x7x64xf16> {
+  %0 = conv.forward %x, %w layout(nhwc, krsc -> nhwc) pad [[1, 1], [1, 1]]
+       schedule hopper<rows = 64, columns = 64, parts = 4, cluster = true>
+       : (tensor<1x7x7x256xf16>, tensor<64x3x3x256xf16>) -> tensor<1x7x7x64xf16>
+  %1 = conv.clamp %0 [0.0, inf] : tensor<1x7x7x64xf16>
+  return %1 : tensor<1x7x7x64xf16>
 }

@@ -56,6 +56,7 @@ impl Runs {
             filter_pitch: filters,
             span: channels,
             parts: 1,
+            adds_parts: false,
             sums,
             epilogue: problem.epilogue.clone(),
             plateaus: Vec::new(),

@@ -22,8 +22,10 @@ pub struct Arrangement {
     pub merge: bool,
     /// This many groups become one, with zeros where they do not meet.
     pub pack: usize,
-    /// The reduction is cut into this many parts, which a second kernel adds in order.
+    /// The reduction is cut into this many parts, which are added in order.
     pub parts: usize,
+    /// Leaves that to the product's kernel, and not to a second one.
+    pub adds_parts: bool,
     /// In an input gradient, leaves the filter as it is, for a kernel that transposes it on the way in.
     pub transposes: bool,
     /// In a filter gradient, the columns for each tap are a multiple of this.
@@ -32,8 +34,15 @@ pub struct Arrangement {
 
 impl Arrangement {
     /// The convolution as it stands.
-    pub const PLAIN: Self =
-        Self { fold: false, merge: false, pack: 1, parts: 1, transposes: false, span_multiple: 1 };
+    pub const PLAIN: Self = Self {
+        fold: false,
+        merge: false,
+        pack: 1,
+        parts: 1,
+        adds_parts: false,
+        transposes: false,
+        span_multiple: 1,
+    };
 }
 
 /// A convolution as a product and the ops around it.
@@ -104,7 +113,7 @@ impl Arranged {
 
     /// Arranges a convolution that [`Self::applies`] accepts.
     pub fn new(problem: &Convolution, arrangement: Arrangement) -> Result<Self> {
-        let Arrangement { fold, merge, pack, parts, transposes, span_multiple } = arrangement;
+        let Arrangement { fold, merge, pack, parts, adds_parts, transposes, span_multiple } = arrangement;
         if merge {
             let Merged { mut filter, forward, result } = merge::merge(problem)?;
             let mut arranged = Self::new(&forward, Arrangement { merge: false, ..arrangement })?;
@@ -146,6 +155,7 @@ impl Arranged {
             filter_pitch: filters.next_multiple_of(piece),
             span: padded.next_multiple_of(span_multiple),
             parts,
+            adds_parts,
             sums: problem.sums,
             epilogue: problem.epilogue.clone(),
             plateaus: Vec::new(),
@@ -190,12 +200,12 @@ impl Arranged {
 
     /// Whether the kernel that adds the parts also applies the epilogue.
     fn finishes_with_total(&self) -> bool {
-        self.product.parts > 1 && self.after.stages.is_empty() && self.finish.is_some()
+        self.product.stored_parts() > 1 && self.after.stages.is_empty() && self.finish.is_some()
     }
 
     /// The expected microseconds of everything but the product.
     pub fn overhead(&self) -> f64 {
-        let total = (self.product.parts > 1).then(|| self.product.result.bytes());
+        let total = (self.product.stored_parts() > 1).then(|| self.product.result.bytes());
         let finish =
             (self.finish.is_some() && !self.finishes_with_total()).then(|| 2 * self.after.ty.bytes());
         let chains = self.before.iter().chain([&self.after]).flat_map(|chain| chain.traffic.clone());
@@ -209,16 +219,16 @@ impl Arranged {
         plan: &Plan<'_, 'c>,
         operands: &[Slot<'c>],
     ) -> Result<Slot<'c>> {
-        let (Product { parts, result, .. }, extras) = (&self.product, &operands[2..]);
+        let (parts, result, extras) = (self.product.stored_parts(), &self.product.result, &operands[2..]);
         let mut inputs =
             vec![self.before[0].plan(plan, &operands[0])?, self.before[1].plan(plan, &operands[1])?];
         if self.product.epilogue.is_some() {
             inputs.extend_from_slice(extras);
         }
         let mut sums = plan.launch(kernel, &inputs, result);
-        if *parts > 1 {
+        if parts > 1 {
             let part = TensorType::new(result.element, &result.shape[1..]);
-            let total = |epilogue| Total::new(plan.machine(), &part, *parts, self.sums, epilogue);
+            let total = |epilogue| Total::new(plan.machine(), &part, parts, self.sums, epilogue);
             if let Some(epilogue) = self.finish.as_ref().filter(|_| self.finishes_with_total()) {
                 let finished = part.with_element(epilogue.formula.result_type());
                 return Ok(plan.launch(
@@ -292,17 +302,17 @@ fn arrange_result(
     run: &Run,
     pack: usize,
 ) -> Result<(Chain, Option<Map>)> {
-    let is_gradient = product.form == Form::Correlate;
-    if !is_gradient && product.parts == 1 {
+    let (is_gradient, parts) = (product.form == Form::Correlate, product.stored_parts());
+    if !is_gradient && parts == 1 {
         return Ok((Chain::new(product.result.clone()), None));
     }
     let (shape, epilogue) = (problem.sums_type().shape, product.epilogue.take());
     let matrix = if is_gradient { vec![problem.filters, product.columns()] } else { shape.clone() };
     let mut after = Chain::new(TensorType::new(problem.sums, matrix.clone()));
-    if product.parts > 1 {
+    if parts > 1 {
         product.sums = problem.element.accumulator();
     }
-    product.result = TensorType::new(product.sums, [&[product.parts], &matrix[..]].concat());
+    product.result = TensorType::new(product.sums, [&[parts], &matrix[..]].concat());
     if is_gradient {
         let rows = problem.filters * product.taps();
         after.reshape([rows, product.columns() / product.taps()])?;

@@ -137,8 +137,10 @@ pub struct Product {
     pub filter_pitch: usize,
     /// In a filter gradient, the columns for each tap: the channels, and then some that mean nothing.
     pub span: usize,
-    /// The reduction is cut into this many parts. With more than one, the result has the sums of each.
+    /// The reduction is cut into this many parts.
     pub parts: usize,
+    /// Whether the kernel adds them itself.
+    pub adds_parts: bool,
     /// The type that sums are rounded to, unless there is an epilogue.
     pub sums: ElementType,
     /// Applied to the sums.
@@ -189,9 +191,14 @@ impl Product {
         if self.form == Form::Correlate { self.windows() } else { self.channels }
     }
 
-    /// The rows of the result for one part of the reduction.
+    /// The parts whose sums lie apart in the result, for a second kernel to add if there is more than one.
+    pub fn stored_parts(&self) -> usize {
+        if self.adds_parts { 1 } else { self.parts }
+    }
+
+    /// The rows of the result for one of those.
     pub fn result_rows(&self) -> usize {
-        self.result.shape.iter().rev().skip(1).product::<usize>() / self.parts
+        self.result.shape.iter().rev().skip(1).product::<usize>() / self.stored_parts()
     }
 
     /// The bytes of the operands that are read, the epilogue's too, and of the result.

@@ -203,7 +203,8 @@ impl Tiling {
                 index = index * sweep.result + at;
             }
         }
-        Row { inside, index: item.part * product.result_rows() + index }
+        let part = if product.adds_parts { k.i32(0) } else { item.part };
+        Row { inside, index: part * product.result_rows() + index }
     }
 }
 

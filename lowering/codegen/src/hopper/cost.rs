@@ -1,13 +1,19 @@
 //! The expected time of a kernel, from its waves, its traffic and the depth of its pipeline.
 
+use super::exchange::CLUSTERED_MULTIPROCESSORS;
 use super::kernel::HopperKernel;
 use crate::gemm::Form;
+use crate::kernel::Generator;
 use crate::roofline::{self, MULTIPROCESSORS, overlapped};
 
 /// From asking for a stage to its use.
 const LATENCY: f64 = 1100.0;
 /// What the tensor memory accelerator takes for a line, whatever its length.
 const LINE_CYCLES: f64 = 1.9;
+/// What starting a cluster and waiting for its slowest block take.
+const EXCHANGE_CYCLES: f64 = 1200.0;
+/// The bytes that a block receives from its cluster in a cycle.
+const EXCHANGE_RATE: f64 = 20.0;
 
 /// The cycles of one tile's main loop, over all its phases.
 fn main_loop(kernel: &HopperKernel) -> f64 {
@@ -29,8 +35,9 @@ fn main_loop(kernel: &HopperKernel) -> f64 {
         Form::Correlate => row_lines + column_lines * straddling,
         _ => row_lines * straddling + column_lines,
     };
-    let waiting = (LATENCY / (kernel.stages - 1) as f64).max(120.0);
-    overlapped(&[multiplying, reading, stages * lines * LINE_CYCLES, stages * waiting])
+    let waiting =
+        if kernel.stages < kernel.most_steps() { LATENCY / (kernel.stages - 1) as f64 } else { 0.0 };
+    overlapped(&[multiplying, reading, stages * lines * LINE_CYCLES, stages * waiting.max(120.0)])
 }
 
 /// The cycles of one item's epilogue.
@@ -38,7 +45,10 @@ fn epilogue(kernel: &HopperKernel) -> f64 {
     let (tiling, product) = (&kernel.loader.tiling, &kernel.loader.tiling.product);
     let steps = product.epilogue.as_ref().map_or(0, |epilogue| epilogue.formula.steps.len());
     let per_sum = 1.5 * product.result.element.bytes() as f64 + 1.5 * steps as f64;
-    500.0 + per_sum * (tiling.rows * tiling.columns / 128) as f64 / (kernel.team() as f64).sqrt()
+    let exchange =
+        kernel.exchange().map_or(0.0, |exchange| EXCHANGE_CYCLES + exchange.bytes() as f64 / EXCHANGE_RATE);
+    let sums = tiling.rows * kernel.store().columns / 128;
+    500.0 + exchange + per_sum * sums as f64 / (kernel.team() as f64).sqrt()
 }
 
 pub fn microseconds(kernel: &HopperKernel) -> f64 {
@@ -48,7 +58,11 @@ pub fn microseconds(kernel: &HopperKernel) -> f64 {
         true => overlapped(&[main, (main + phases * epilogue) / kernel.warpgroups as f64]),
         false => main + phases * epilogue,
     };
-    let blocks = (MULTIPROCESSORS / kernel.block_multiple()).max(1) * kernel.block_multiple();
+    let (room, multiple) = match kernel.cluster() {
+        Some(parts) => (CLUSTERED_MULTIPROCESSORS, parts),
+        None => (MULTIPROCESSORS, kernel.block_multiple()),
+    };
+    let blocks = (room / multiple).max(1) * multiple;
     let waves = (tiling.tiles().div_ceil(blocks) * blocks.div_ceil(MULTIPROCESSORS)) as f64;
     let filling = kernel.loader.resident_bytes() as f64 / 64.0;
     let first = overlapped(&[main, filling]) + epilogue;

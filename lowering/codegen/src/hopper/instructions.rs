@@ -2,7 +2,7 @@
 
 use crate::kernel::{Kernel, Pointer, Space, Val};
 use convoy_ir::{Attribute, Value};
-use convoy_semantics::ElementType::{self, I1, I16, I64};
+use convoy_semantics::ElementType::{self, I1, I16, I32, I64};
 use itertools::Itertools;
 
 fn attribute<'k>(k: Kernel<'k>, text: &str) -> Attribute<'k> {
@@ -87,6 +87,28 @@ pub fn wait_at(barrier: Val, threads: usize) {
 pub fn pass(barrier: Val, threads: usize) {
     let k = barrier.kernel();
     k.draft("nvvm.barrier.arrive").operands(&raw(&[barrier, k.i32(threads)])).finish();
+}
+
+/// Waits for all threads of the cluster. It orders no memory but barriers that were fenced after they were set up.
+pub fn sync_cluster(k: Kernel) {
+    k.draft("nvvm.cluster.arrive.relaxed").finish();
+    k.draft("nvvm.cluster.wait").finish();
+}
+
+/// The address of the same shared memory in the cluster's block with this number.
+pub fn address_in_block(own: Pointer, block: usize) -> Val {
+    let k = own.kernel();
+    k.assembly("mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r", &[own.address(), k.i32(block)], I32)
+}
+
+/// Writes four words to a block of the cluster, where a barrier counts their bytes. Both addresses are from
+/// [`address_in_block`].
+pub fn send<'k>(to: Val<'k>, words: [Val<'k>; 4], barrier: Val<'k>) {
+    let text =
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [$0], {$1, $2, $3, $4}, [$5];";
+    let draft =
+        to.kernel().draft("llvm.inline_asm").data("asm_string", text).data("constraints", "r,r,r,r,r,r");
+    draft.data("has_side_effects", ()).operands(&raw(&[&[to], &words[..], &[barrier]].concat())).finish();
 }
 
 /// The same value, which LLVM can neither compute later nor use earlier than here. It does not know that `wgmma`

@@ -1,15 +1,16 @@
 //! The main loop: one thread keeps a ring of stages full, and warpgroups multiply what is in it.
 //!
 //! The grid is persistent. The warpgroups either share each tile's rows, or take whole tiles in turns, so that one's
-//! epilogue hides behind another's multiplications.
+//! epilogue hides behind another's multiplications. In a cluster each block has just one item.
 
+use super::exchange::Exchange;
 use super::instructions::{self as gpu, Barrier};
 use super::loader::Loader;
 use crate::gemm::{Item, Store};
 use crate::kernel::{Generator, Kernel, Pointer, Val, Variable};
 use crate::roofline;
 use convoy_bundle::{Dispatch, GpuDispatch, Target};
-use convoy_semantics::ElementType::I8;
+use convoy_semantics::ElementType::{I1, I8};
 use itertools::Itertools;
 
 const SHARED_BYTES: usize = roofline::shared_bytes(Target::Sm90a);
@@ -28,7 +29,8 @@ impl HopperKernel {
         if self.alternate { 1 } else { self.warpgroups }
     }
 
-    pub fn store(&self) -> Store<'_> {
+    /// A warp's share of a whole tile.
+    fn share(&self) -> Store<'_> {
         let tiling = &self.loader.tiling;
         Store {
             tiling,
@@ -38,7 +40,16 @@ impl HopperKernel {
         }
     }
 
-    /// Shared memory holds the resident filter, the stages, each warp's room for its stores, and then the barriers.
+    pub fn exchange(&self) -> Option<Exchange<'_>> {
+        self.cluster().map(|_| Exchange::new(self.share(), 4 * self.warpgroups))
+    }
+
+    pub fn store(&self) -> Store<'_> {
+        self.exchange().map_or(self.share(), |exchange| exchange.store)
+    }
+
+    /// Shared memory holds the resident filter, the stages, each warp's room for its stores, a cluster's inbox with
+    /// its barrier, and then the stages' barriers.
     fn stores_offset(&self) -> usize {
         self.loader.resident_bytes() + self.stages * self.loader.stage_bytes()
     }
@@ -47,9 +58,29 @@ impl HopperKernel {
         4 * self.warpgroups * self.store().shared_bytes()
     }
 
+    fn inbox_bytes(&self) -> usize {
+        self.exchange().map_or(0, |exchange| exchange.bytes() + 16)
+    }
+
+    fn barriers_offset(&self) -> usize {
+        self.stores_offset() + self.store_bytes() + self.inbox_bytes()
+    }
+
+    fn inbox<'k>(&self, shared: Pointer<'k>) -> (Pointer<'k>, Barrier<'k>) {
+        (
+            shared + (self.stores_offset() + self.store_bytes()),
+            Barrier(shared + (self.barriers_offset() - 16)),
+        )
+    }
+
+    /// A bound on the stages that a block ever fills.
+    pub fn most_steps(&self) -> usize {
+        self.cluster().map_or(usize::MAX, |_| self.loader.tiling.steps())
+    }
+
     /// The most stages that fit, each with its two barriers.
     pub fn room_for_stages(&self) -> usize {
-        SHARED_BYTES.saturating_sub(self.loader.resident_bytes() + self.store_bytes())
+        SHARED_BYTES.saturating_sub(self.loader.resident_bytes() + self.store_bytes() + self.inbox_bytes())
             / (self.loader.stage_bytes() + 16)
     }
 
@@ -66,6 +97,10 @@ impl HopperKernel {
     /// `body` also learns whether the tile is the block's first.
     fn for_items<'k>(&self, k: Kernel<'k>, body: impl FnOnce(&Item<'k>, Val<'k>)) {
         let tiling = &self.loader.tiling;
+        if let Some(parts) = self.cluster() {
+            let tile = k.block() % parts * (tiling.tiles() / parts) + k.block() / parts;
+            return tiling.for_phases(tile, |item| body(item, k.constant(I1, 1)));
+        }
         k.for_rolled(k.block(), tiling.tiles(), k.blocks(), |tile| {
             tiling.for_phases(tile, |item| body(item, tile.equals(k.block())));
         });
@@ -86,10 +121,21 @@ impl HopperKernel {
     fn consume<'k>(&self, warp: Val<'k>, buffers: &[Pointer<'k>]) {
         let (k, warpgroup) = (warp.kernel(), warp / 4);
         let (ring, first_row) = (Ring::new(k, self), warpgroup % self.team() * (64 * self.store().fragments));
-        let work = |item: &Item<'k>| {
+        let begin = |item: &Item<'k>, column: Val<'k>| {
             let shared = ring.shared + self.stores_offset() + warp * self.store().shared_bytes();
-            let share =
-                self.store().begin(item, [first_row + warp % 4 * 16, k.i32(0)], shared, &buffers[2..]);
+            self.store().begin(item, [first_row + warp % 4 * 16, column], shared, &buffers[2..])
+        };
+        if let Some(exchange) = self.exchange() {
+            return self.for_items(k, |item, _| {
+                let (tile, inbox) = (Tile::new(&ring, first_row), self.inbox(ring.shared));
+                exchange.send(inbox, [item.part, warp], &tile.finish(tile.start_all(item)));
+                k.when(item.part.below(exchange.owners()), || {
+                    begin(item, item.part * exchange.store.columns).finish(&exchange.receive(inbox, warp));
+                });
+            });
+        }
+        let work = |item: &Item<'k>| {
+            let share = begin(item, k.i32(0));
             let tile = Tile::new(&ring, first_row);
             if self.alternate {
                 gpu::wait_at(warpgroup + 1, 256);
@@ -132,10 +178,10 @@ impl Generator for HopperKernel {
     fn dispatch(&self) -> Dispatch {
         Dispatch::Gpu(GpuDispatch {
             blocks: self.loader.tiling.tiles(),
-            blocks_per_multiprocessor: Some(1),
+            blocks_per_multiprocessor: self.cluster().is_none().then_some(1),
             block_multiple: Some(self.block_multiple()).filter(|&multiple| multiple > 1),
             threads: 128 * (1 + self.warpgroups),
-            shared_bytes: self.stores_offset() + self.store_bytes() + 16 * self.stages,
+            shared_bytes: self.barriers_offset() + 16 * self.stages,
             tensor_maps: self.loader.tensor_maps(),
             ..Default::default()
         })
@@ -143,6 +189,15 @@ impl Generator for HopperKernel {
 
     fn has_prologue(&self) -> bool {
         true
+    }
+
+    fn resident_blocks(&self) -> Option<usize> {
+        Some(1)
+    }
+
+    fn cluster(&self) -> Option<usize> {
+        let product = &self.loader.tiling.product;
+        product.adds_parts.then_some(product.parts)
     }
 
     fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]) {
@@ -154,6 +209,15 @@ impl Generator for HopperKernel {
             ring.empty(k.thread()).initialize(4 * self.team());
             k.draft("nvvm.fence.mbarrier.init").finish();
         });
+        if let Some(exchange) = self.exchange() {
+            k.when(k.thread().equals(64), || {
+                let (_, barrier) = self.inbox(ring.shared);
+                barrier.initialize(1);
+                barrier.expect(k.i32(exchange.bytes()));
+                k.draft("nvvm.fence.mbarrier.init").finish();
+            });
+            gpu::sync_cluster(k);
+        }
         k.sync_block();
         k.wait_for_previous_kernel();
         k.branch(
@@ -183,7 +247,7 @@ struct Tile<'a, 'k> {
 
 impl<'a, 'k> Tile<'a, 'k> {
     fn new(ring: &'a Ring<'a, 'k>, first_row: Val<'k>) -> Self {
-        let (k, store) = (first_row.kernel(), ring.kernel.store());
+        let (k, store) = (first_row.kernel(), ring.kernel.share());
         let (product, zero) =
             (&store.tiling.product, k.constant(store.tiling.product.element.accumulator(), 0));
         let sum = |_| k.variable(if product.has_empty_phase() { gpu::pin(zero) } else { zero });
@@ -285,7 +349,7 @@ impl<'a, 'k> Ring<'a, 'k> {
 
     /// The barrier whose round ends when a stage's copies have landed.
     fn full(&self, stage: Val<'k>) -> Barrier<'k> {
-        Barrier(self.shared + stage * 16 + (self.kernel.stores_offset() + self.kernel.store_bytes()))
+        Barrier(self.shared + stage * 16 + self.kernel.barriers_offset())
     }
 
     /// The barrier whose round ends when every warp that needs a stage has read it.

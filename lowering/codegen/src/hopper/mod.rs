@@ -2,6 +2,7 @@
 
 mod band;
 mod cost;
+mod exchange;
 mod instructions;
 mod kernel;
 mod loader;
@@ -45,6 +46,9 @@ pub struct Hopper {
     pack: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     parts: Option<usize>,
+    /// The blocks that have a tile's parts are a cluster, and add them among themselves.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    cluster: bool,
 }
 
 /// More stages than this only lengthen the start of a kernel.
@@ -77,6 +81,7 @@ impl Hopper {
             merge: self.merge,
             pack: self.pack.unwrap_or(1),
             parts: self.parts.unwrap_or(1),
+            adds_parts: self.cluster,
             transposes: bytes == 2 && !constant_filter && columns.is_multiple_of(16),
             span_multiple: 16,
         };
@@ -87,6 +92,10 @@ impl Hopper {
         }
         let mut product = arranged.product.clone();
         loader::validate_reach(&product.sweeps)?;
+        if self.cluster {
+            ensure!(turns == 1, "a cluster has one tile, and so takes no turns");
+            exchange::validate(&product)?;
+        }
         let bands = if self.resident { band::bands(&mut product)? } else { Vec::new() };
         // Of the depths that waste least, the greatest.
         let padded =
@@ -100,7 +109,7 @@ impl Hopper {
         kernel.store().validate()?;
         kernel.loader.validate()?;
         let room = kernel.room_for_stages().min(MOST_STAGES);
-        kernel.stages = self.stages.unwrap_or(room.max(2));
+        kernel.stages = self.stages.unwrap_or(room.min(kernel.most_steps()).max(2));
         ensure!(
             (2..=room).contains(&kernel.stages),
             "needs 2 stages or more and has room for {room}, not {}",

@@ -1,6 +1,7 @@
 //! The schedules that are worth ranking.
 
 use super::Hopper;
+use super::exchange::{CLUSTERED_MULTIPROCESSORS, LARGEST_CLUSTER};
 use crate::gemm::{Arranged, Arrangement, Form, Product};
 use crate::roofline::MULTIPROCESSORS;
 use convoy_semantics::Convolution;
@@ -37,18 +38,27 @@ pub fn schedules(problem: &Convolution) -> Vec<Hopper> {
             pack: unless_one(arrangement.pack),
             ..Hopper::default()
         };
+        let tiles = |rows, columns| {
+            product.rows().div_ceil(rows) * product.columns().div_ceil(columns) * product.groups
+        };
+        // Up to this many parts, with none of them empty.
+        let chunks = (product.depth() * product.element.bytes()).div_ceil(128);
+        let parts = |most: usize| unless_one(chunks.div_ceil(chunks.div_ceil(most.max(1))));
         for ((rows, team, turns), columns) in iproduct!(SHAPES, widths(&product)) {
             let whole = Hopper { rows, columns, team: unless_one(team), turns: unless_one(turns), ..base };
-            let tiles = product.rows().div_ceil(rows) * product.columns().div_ceil(columns) * product.groups;
-            // The most parts that one wave takes, with none of them empty.
-            let chunks = (product.depth() * product.element.bytes()).div_ceil(128);
-            let parts = unless_one(chunks.div_ceil(chunks.div_ceil((MULTIPROCESSORS / tiles).max(1))));
+            let tiles = tiles(rows, columns);
+            let parts = parts(MULTIPROCESSORS / tiles);
             all.push(whole);
             all.extend(parts.map(|_| Hopper { parts, ..whole }));
             // A block with one tile gains nothing by keeping the filter, unless bands come with that.
             if tiles > MULTIPROCESSORS || product.taps() > 1 {
                 all.push(Hopper { resident: true, ..whole });
             }
+        }
+        for (team, columns) in iproduct!([1, 2], widths(&product)) {
+            let (rows, team) = (64 * team, unless_one(team));
+            let parts = parts((CLUSTERED_MULTIPROCESSORS / tiles(rows, columns)).min(LARGEST_CLUSTER));
+            all.extend(parts.map(|_| Hopper { rows, columns, team, parts, cluster: true, ..base }));
         }
     }
     all

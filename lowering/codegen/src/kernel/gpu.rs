@@ -1,6 +1,6 @@
 //! What every GPU kernel may use: thread numbers, shared memory, barriers and shuffles.
 
-use super::{Kernel, Operand, Pointer, Space, Val};
+use super::{Generator, Kernel, Operand, Pointer, Space, Val};
 use convoy_bundle::GpuDispatch;
 use convoy_ir::{Context, Draft, Value};
 use convoy_semantics::ElementType::{self, I1, I32};
@@ -13,7 +13,7 @@ pub(super) fn declare<'c>(
     context: Context<'c>,
     function: Draft<'c>,
     dispatch: &GpuDispatch,
-    resident_blocks: Option<usize>,
+    generator: &dyn Generator,
     buffers: usize,
 ) -> (Draft<'c>, Vec<(&'static str, &'static str)>) {
     let tensor_map =
@@ -22,8 +22,11 @@ pub(super) fn declare<'c>(
     let mut function = function
         .data("nvvm.kernel", ())
         .attribute("nvvm.maxntid", context.i32_array(&[dispatch.threads as i32, 1, 1]));
-    if let Some(blocks) = dispatch.blocks_per_multiprocessor.or(resident_blocks) {
+    if let Some(blocks) = dispatch.blocks_per_multiprocessor.or(generator.resident_blocks()) {
         function = function.attribute("nvvm.minctasm", context.scalar(I32, (blocks as i64).into()));
+    }
+    if let Some(blocks) = generator.cluster() {
+        function = function.attribute("nvvm.cluster_dim", context.i32_array(&[blocks as i32, 1, 1]));
     }
     (function, repeat_n(tensor_map, dispatch.tensor_maps.len()).chain(repeat_n(buffer, buffers)).collect())
 }

@@ -45,6 +45,11 @@ pub trait Generator: std::fmt::Debug {
         None
     }
 
+    /// On Hopper, the blocks that start together and can write each other's shared memory.
+    fn cluster(&self) -> Option<usize> {
+        None
+    }
+
     /// Writes the kernel. It gets a pointer to each of its buffers, and writes the last.
     fn build<'k>(&self, k: Kernel<'k>, buffers: &[Pointer<'k>]);
 }
@@ -80,9 +85,7 @@ pub(crate) fn generate(
         Dispatch::Host { .. } => {
             (function, vec![("!llvm.ptr", "{}"), ("i64", "{}"), ("!llvm.ptr", "{llvm.noalias}")])
         }
-        Dispatch::Gpu(dispatch) => {
-            gpu::declare(context, function, dispatch, generator.resident_blocks(), elements.len())
-        }
+        Dispatch::Gpu(dispatch) => gpu::declare(context, function, dispatch, generator, elements.len()),
     };
     let signature = format!("!llvm.func<void ({})>", parameters.iter().map(|pair| pair.0).join(", "));
     let function = function

@@ -65,7 +65,7 @@ impl Portable {
             pack: self.pack.unwrap_or(1),
             parts: self.parts.unwrap_or(1),
             transposes: problem.element != I8 && !constant_filter,
-            span_multiple: 1,
+            ..Arrangement::PLAIN
         };
         let arranged = Arranged::new(problem, arrangement)?;
         let kernel = self.kernel(&arranged, unit(problem, machine))?;

@@ -63,11 +63,16 @@ fn for_generators(random: &mut Random) -> Convolution {
     with_epilogue(random, Convolution { layout: Layout::channels_last(problem.axes.len()), ..problem })
 }
 
+/// Clusters have a way out of their own, and so count apart from the rest of their solver.
+fn family(schedule: &Schedule) -> (String, bool) {
+    (schedule.solver.clone(), schedule.fields.contains_key("cluster"))
+}
+
 /// A schedule of every family that applies: as often as not its most promising one, and else any.
 fn of_each_family(random: &mut Random, problem: &Convolution, machine: &Machine) -> Vec<Schedule> {
     let all = schedules(problem, machine).unwrap().into_iter().map(|ranked| ranked.schedule);
-    let sorted = all.sorted_by_key(|schedule| schedule.solver.clone()).collect_vec();
-    let families = sorted.chunk_by(|left, right| left.solver == right.solver);
+    let sorted = all.sorted_by_key(family).collect_vec();
+    let families = sorted.chunk_by(|left, right| family(left) == family(right));
     families.map(|family| if random.one_in(2) { family[0].clone() } else { random.pick(family) }).collect()
 }
 
@@ -149,8 +154,7 @@ fn sets() -> Vec<(String, Vec<Trial>, Form)> {
         // Each family gets each direction and type once.
         let small = trials.iter().filter(|(problem, _)| problem.operations() < 2e7);
         let single = small.flat_map(|(problem, schedules)| iproduct!([problem], schedules));
-        let distinct =
-            single.unique_by(|(problem, it)| (it.solver.clone(), problem.direction, problem.element));
+        let distinct = single.unique_by(|(problem, it)| (family(it), problem.direction, problem.element));
         let watched = distinct.map(|(problem, schedule)| (problem.clone(), vec![schedule.clone()])).collect();
 
         let elements = (1 << 31) + (1 << 24);
