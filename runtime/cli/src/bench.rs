@@ -44,6 +44,7 @@ struct Measured {
     device: String,
     cudnn: Option<String>,
     launches: usize,
+    early_starts: usize,
     arena_bytes: usize,
     choices: Vec<Taken>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,6 +87,7 @@ impl BenchArgs {
             device: program.device(),
             cudnn: program.cudnn().map(String::from),
             launches: program.launches(),
+            early_starts: program.early_starts(),
             arena_bytes: bundle.manifest.body.arena_bytes,
             choices: program.taken().to_vec(),
             steps: self.profile.then(|| program.profile(&inputs)).transpose()?,

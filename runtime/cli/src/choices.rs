@@ -5,7 +5,7 @@ use crate::tune::Session;
 use anyhow::{Result, ensure};
 use convoy_bundle::Bundle;
 use convoy_runtime::tuning::{Database, Options};
-use convoy_runtime::{LoadOptions, Pin, Program};
+use convoy_runtime::{Pin, Program};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -116,8 +116,11 @@ impl ChoiceArgs {
                 Ok(())
             })?;
         }
-        let (database, workspace_limit) = (Some(&session.database), self.limits.workspace_limit);
-        let program = Program::load(bundle, &LoadOptions { database, pins: &self.pins, workspace_limit })?;
+        let mut program = session.load(bundle, &self.pins)?;
+        if self.tune && session.tune_starts(&program, left)? {
+            drop(program);
+            program = session.load(bundle, &self.pins)?;
+        }
         program.notes().iter().for_each(note);
         if self.verbose || program.cudnn().is_some() {
             note(format!("running on {}", platform(&program.device(), program.cudnn())));

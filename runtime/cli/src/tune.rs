@@ -3,13 +3,14 @@
 use crate::choices::{DatabaseArgs, Limits};
 use crate::output::{for_each_path, note, platform, print_line, size, table};
 use anyhow::{Context, Result, bail};
-use convoy_bundle::Bundle;
-use convoy_runtime::tuning::{self, Database, Entry, Options, Report, Verdict};
+use convoy_bundle::{Body, Bundle, Dispatch, Launch, Step};
+use convoy_runtime::tuning::{self, Database, Entry, Options, Report, Starts, Verdict};
+use convoy_runtime::{LoadOptions, Pin, Program};
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// The flags of `tune`.
 #[derive(clap::Args, Clone, Debug)]
@@ -69,8 +70,21 @@ impl TuneArgs {
         if !faults.is_empty() {
             bail!("{}", faults.join("; "));
         }
+        if !self.check_only && has_dependent_launch(&bundle.manifest.body) {
+            session.tune_starts(&session.load(bundle, &[])?, left)?;
+        }
         Ok(())
     }
+}
+
+fn has_dependent_launch(body: &Body) -> bool {
+    body.steps.iter().any(|step| match step {
+        Step::Launch(Launch { dispatch: Dispatch::Gpu(dispatch), .. }) => dispatch.dependent,
+        Step::Choice(choice) => {
+            choice.candidates.iter().any(|candidate| has_dependent_launch(&candidate.body))
+        }
+        _ => false,
+    })
 }
 
 /// A report as a table, with the fastest first.
@@ -101,7 +115,7 @@ fn text(bundle: &str, report: &Report) -> String {
 
 /// The database and the budget that a command's bundles share.
 pub struct Session {
-    pub database: Database,
+    database: Database,
     options: Options,
     start: Instant,
 }
@@ -119,9 +133,6 @@ impl Session {
         left: usize,
         mut hear: impl FnMut(&Report) -> Result<()>,
     ) -> Result<()> {
-        let share = |budget: Option<std::time::Duration>, start: Instant, parts: usize| {
-            budget.map(|budget| budget.saturating_sub(start.elapsed()) / parts.try_into().unwrap_or(u32::MAX))
-        };
         let (start, budget) = (Instant::now(), share(self.options.budget, self.start, left));
         let problems = tuning::problems(bundle)?;
         let style =
@@ -156,6 +167,30 @@ impl Session {
         }
         Ok(())
     }
+
+    /// Loads a bundle by what has been measured so far.
+    pub fn load(&self, bundle: &Bundle, pins: &[Pin]) -> Result<Program> {
+        let (database, workspace_limit) = (Some(&self.database), self.options.workspace_limit);
+        Program::load(bundle, &LoadOptions { database, pins, workspace_limit })
+    }
+
+    /// Times the starts of a program's kernels, and says whether it would now load otherwise.
+    pub fn tune_starts(&mut self, program: &Program, left: usize) -> Result<bool> {
+        let budget = share(self.options.budget, self.start, left);
+        let Starts { timed, late, skipped } = program.tune_starts(&mut self.database, budget)?;
+        if late > 0 {
+            note(format!("kernels that are faster without an early start: {late} of {timed}"));
+        }
+        if skipped > 0 {
+            note(format!("kernels whose start was not timed for want of time: {skipped}"));
+        }
+        Ok(late > 0)
+    }
+}
+
+/// One of these parts of what is left of a budget.
+fn share(budget: Option<Duration>, start: Instant, parts: usize) -> Option<Duration> {
+    budget.map(|budget| budget.saturating_sub(start.elapsed()) / parts.try_into().unwrap_or(u32::MAX))
 }
 
 /// The arguments of `merge`.

@@ -54,10 +54,7 @@ impl Program {
     /// Times the program as a caller's loop would: by the wall clock, over rounds of this many runs on one set of
     /// buffers. The time to submit each run counts wherever the processor has to wait for it.
     pub fn bench_back_to_back(&self, inputs: &[Tensor], runs: NonZeroU32) -> Result<Timing> {
-        require_types(&self.inputs, inputs)?;
-        let mut runner = self.runner(1)?;
-        runner.frame.sets[0].upload(inputs)?;
-        runner.run()?;
+        let mut runner = self.warm_runner(inputs)?;
         let mut round = || runner.time_back_to_back(runs.get()).map(microseconds);
         round()?;
         let rounds = std::iter::repeat_with(round).take(ROUNDS).collect::<Result<_>>()?;

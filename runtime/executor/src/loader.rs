@@ -4,7 +4,8 @@ use crate::cudnn::{Cudnn, Offer, Plan};
 use crate::driver::{self, Device};
 use crate::host;
 use crate::processor::{OutOfMemory, Processor};
-use crate::routine::{Action, Code, Routine};
+use crate::routine::{Action, Code, Routine, Start};
+use crate::tuning::digest;
 use anyhow::{Context, Result, anyhow, bail};
 use convoy_bundle::{Bundle, Call, Candidate, Dispatch, Launch, Step};
 use convoy_semantics::{Op, TensorType};
@@ -82,7 +83,16 @@ impl<'a> Loader<'a> {
             Step::Cudnn(call) => Code::Cudnn(cudnn()?, self.plan(call, plan)?),
             _ => Code::Copy,
         };
-        Ok(Some(Action { code, buffers }))
+        let start = match step {
+            Step::Launch(Launch { code, symbol, dispatch: Dispatch::Gpu(dispatch), .. }) => Some(Start {
+                symbol: symbol.clone(),
+                digest: digest(&(code, symbol, dispatch)),
+                is_dependent: dispatch.dependent,
+                is_late: false,
+            }),
+            _ => None,
+        };
+        Ok(Some(Action { code, buffers, start }))
     }
 
     fn kernel(&self, Launch { code, symbol, dispatch, .. }: &Launch) -> Result<Code> {

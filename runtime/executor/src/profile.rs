@@ -2,7 +2,7 @@
 
 use crate::bench::{ROUNDS, median, microseconds};
 use crate::processor::Processor;
-use crate::program::{Program, require_types};
+use crate::program::Program;
 use crate::select::summary;
 use anyhow::Result;
 use convoy_bundle::{Buffer, Call, Step};
@@ -79,10 +79,7 @@ pub struct StepTime {
 impl Program {
     /// Times each step within whole runs, so that it finds the caches as the steps before it leave them.
     pub fn profile(&self, inputs: &[Tensor]) -> Result<Vec<StepTime>> {
-        require_types(&self.inputs, inputs)?;
-        let mut runner = self.runner(1)?;
-        runner.frame.sets[0].upload(inputs)?;
-        runner.run()?;
+        let mut runner = self.warm_runner(inputs)?;
         let groups = self.steps.iter().map(|step| step.actions).collect_vec();
         let rounds = runner.time_groups(&groups, ROUNDS)?;
         let times = self.steps.iter().enumerate().map(|(index, step)| StepTime {

@@ -3,10 +3,10 @@
 use crate::loader::{Loader, on_all_cores};
 use crate::processor::Processor;
 use crate::profile::StepWork;
-use crate::routine::{Image, Routine};
+use crate::routine::{Action, Image, Routine};
 use crate::runner::{Binding, BufferSet, Runner};
 use crate::select::{Pin, Selector, Taken, as_choice};
-use crate::tuning::{Database, History, Subject};
+use crate::tuning::{Database, History, Subject, joints_of};
 use anyhow::{Context, Result, bail, ensure};
 use convoy_bundle::{ALIGNMENT, Bundle, Choice, Permissions};
 use convoy_semantics::check::Leeway;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 /// How choices are settled.
 #[derive(Clone, Copy)]
 pub struct LoadOptions<'a> {
-    /// Measurements that rank the candidates.
+    /// Measurements that rank the candidates, and say which kernels should not start early.
     pub database: Option<&'a Database>,
     /// Candidates that must be taken. Where several apply to a choice, the last counts.
     pub pins: &'a [Pin],
@@ -110,6 +110,10 @@ impl Program {
             stale += usize::from(selected.stale);
         }
         drop(reserved);
+        for joint in joints_of(&actions) {
+            let is_late = options.database.and_then(|database| joint.is_faster_late(database, &device));
+            actions[joint.position].start.iter_mut().for_each(|start| start.is_late = is_late == Some(true));
+        }
         let image = Arc::new(Image::upload(Routine { actions, arena_bytes }, bundle, processor)?);
         let notes = notes(&taken, stale);
         Ok(Self {
@@ -161,12 +165,32 @@ impl Program {
 
     /// The kernels, copies and library calls in one run.
     pub fn launches(&self) -> usize {
-        self.image.routine.actions.len()
+        self.actions().len()
+    }
+
+    /// The kernels among those that start before the one ahead of them has ended.
+    pub fn early_starts(&self) -> usize {
+        let starts =
+            joints_of(self.actions()).into_iter().flat_map(|joint| &self.actions()[joint.position].start);
+        starts.filter(|start| !start.is_late).count()
     }
 
     /// The freedoms that a comparison of its results must grant, given the candidates that were taken.
     pub fn leeway(&self) -> Leeway {
         Leeway { contraction: self.image.routine.uses_cudnn(), tf32: self.permissions.tf32 }
+    }
+
+    pub(crate) fn actions(&self) -> &[Action] {
+        &self.image.routine.actions
+    }
+
+    /// A runner that has run once on these inputs, which loads code and touches memory.
+    pub(crate) fn warm_runner(&self, inputs: &[Tensor]) -> Result<Runner> {
+        require_types(&self.inputs, inputs)?;
+        let mut runner = self.runner(1)?;
+        runner.frame.sets[0].upload(inputs)?;
+        runner.run()?;
+        Ok(runner)
     }
 
     pub(crate) fn runner(&self, sets: usize) -> Result<Runner> {
@@ -232,13 +256,21 @@ impl Executor {
 
 /// The seeded values that stand in for inputs that the user does not give.
 pub fn random_inputs(ports: &[Port]) -> Result<Vec<Tensor>> {
-    require_room(ports)?;
-    Ok(Random::new(0).tensors(&types(ports)))
+    random_inputs_of(&types(ports))
+}
+
+pub(crate) fn random_inputs_of(types: &[TensorType]) -> Result<Vec<Tensor>> {
+    require_room_for(types)?;
+    Ok(Random::new(0).tensors(types))
 }
 
 /// Refuses inputs that cannot fit in memory, since making them would abort.
 pub fn require_room(ports: &[Port]) -> Result<()> {
-    let bytes = ports.iter().map(|port| port.ty.bytes()).fold(0, usize::saturating_add);
+    require_room_for(&types(ports))
+}
+
+fn require_room_for(types: &[TensorType]) -> Result<()> {
+    let bytes = types.iter().map(TensorType::bytes).fold(0, usize::saturating_add);
     Processor::Host.allocate(bytes).context("the inputs do not fit in memory").map(drop)
 }
 

@@ -20,6 +20,19 @@ pub struct Action {
     pub code: Code,
     /// It writes the last.
     pub buffers: Vec<Buffer>,
+    /// For a kernel on a GPU.
+    pub start: Option<Start>,
+}
+
+/// What decides whether a kernel starts before the one ahead of it has ended.
+pub struct Start {
+    pub symbol: String,
+    /// Of its code and the shape of its launch.
+    pub digest: String,
+    /// Whether it can, because it waits for that one by itself.
+    pub is_dependent: bool,
+    /// Whether it measured slower so.
+    pub is_late: bool,
 }
 
 /// What an action runs.

@@ -7,16 +7,20 @@
 use crate::driver::{Event, Graph, Stream};
 use crate::processor::{Memory, Processor};
 use crate::routine::{Action, Code, Image};
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use convoy_bundle::{Buffer, Place};
 use convoy_semantics::{Tensor, TensorType};
 use cudarc::driver::sys::CUstream;
 use itertools::Itertools;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A graph embeds its addresses, so a caller who alternates between buffers needs one for each.
 const KEPT_GRAPHS: usize = 8;
+
+/// A few actions are repeated for about this long, so that the clock's steps do not matter.
+const WINDOW_TIME: Duration = Duration::from_millis(2);
 
 /// Where the arguments and results of one run lie.
 #[derive(Clone, PartialEq, Eq)]
@@ -97,7 +101,7 @@ impl Runner {
     pub fn run(&mut self) -> Result<Duration> {
         let (runs, actions) = (self.frame.rotation(1), self.frame.actions());
         let Some(stream) = &mut self.stream else { return self.frame.run_on_host(&runs, actions) };
-        let outcome = stream.time(|stream| self.frame.enqueue(stream, &runs, actions));
+        let outcome = stream.time(|stream| self.frame.enqueue(stream, &runs, actions, None));
         stream.finish().and(outcome)
     }
 
@@ -128,13 +132,7 @@ impl Runner {
         let runs = self.frame.rotation(count);
         let total = match self.captured(&runs)? {
             None => self.frame.run_on_host(&runs, self.frame.actions())?,
-            Some((stream, graph)) => {
-                // SAFETY: by the module's argument.
-                let mut replay = |stream: &mut Stream| unsafe { stream.replay(graph) };
-                // The first replay keeps the GPU busy while the second is submitted, which hides that latency.
-                let outcome = replay(stream).and_then(|()| stream.time(replay));
-                stream.finish().and(outcome)?
-            }
+            Some((stream, graph)) => time_graph(stream, graph)?,
         };
         Ok(total / u32::try_from(count)?)
     }
@@ -166,7 +164,7 @@ impl Runner {
         let mut graph = stream.capture(|stream| {
             events[0].record_in_graph(stream)?;
             groups.iter().zip(&events[1..]).try_for_each(|(group, end)| {
-                frame.enqueue(stream, &runs, group).and_then(|()| end.record_in_graph(stream))
+                frame.enqueue(stream, &runs, group, None).and_then(|()| end.record_in_graph(stream))
             })
         })?;
         let round = || {
@@ -174,6 +172,27 @@ impl Runner {
             unsafe { stream.replay(&mut graph) }.and(stream.finish())?;
             events.iter().tuple_windows().map(|(start, end)| end.since(start)).collect()
         };
+        std::iter::repeat_with(round).take(rounds).collect()
+    }
+
+    /// For each round, the time of a window of the actions as they are, and with the one at `position` started late.
+    pub fn time_starts(
+        &mut self,
+        window: Range<usize>,
+        position: usize,
+        rounds: usize,
+    ) -> Result<Vec<[Duration; 2]>> {
+        let (frame, actions) = (&self.frame, self.frame.actions());
+        let stream = self.stream.as_mut().context("the host starts no kernel early")?;
+        let capture = |stream: &mut Stream, count: u32, late| {
+            let runs = frame.rotation(count as usize);
+            stream.capture(|stream| frame.enqueue(stream, &runs, &actions[window.clone()], late))
+        };
+        let mut once = capture(stream, 1, None)?;
+        let count = (WINDOW_TIME.div_duration_f64(time_graph(stream, &mut once)?) as u32).clamp(1, 64);
+        let (mut early, mut late) =
+            (capture(stream, count, None)?, capture(stream, count, Some(&actions[position]))?);
+        let round = || Ok([time_graph(stream, &mut early)? / count, time_graph(stream, &mut late)? / count]);
         std::iter::repeat_with(round).take(rounds).collect()
     }
 
@@ -187,12 +206,22 @@ impl Runner {
         let (Some(stream), frame) = (&mut self.stream, &self.frame) else { return Ok(None) };
         let entry = match self.graphs.iter().position(|(captured, _)| captured == runs) {
             Some(position) => self.graphs.remove(position),
-            None => (runs.to_vec(), stream.capture(|stream| frame.enqueue(stream, runs, frame.actions()))?),
+            None => {
+                (runs.to_vec(), stream.capture(|stream| frame.enqueue(stream, runs, frame.actions(), None))?)
+            }
         };
         self.graphs.insert(0, entry);
         self.graphs.truncate(KEPT_GRAPHS);
         Ok(Some((stream, &mut self.graphs[0].1)))
     }
+}
+
+fn time_graph(stream: &mut Stream, graph: &mut Graph) -> Result<Duration> {
+    // SAFETY: by the module's argument.
+    let mut replay = |stream: &mut Stream| unsafe { stream.replay(graph) };
+    // The first replay keeps the GPU busy while the second is submitted, which hides that latency.
+    let outcome = replay(stream).and_then(|()| stream.time(replay));
+    stream.finish().and(outcome)
 }
 
 impl Frame {
@@ -253,15 +282,24 @@ impl Frame {
         Ok(start.elapsed())
     }
 
-    fn enqueue(&self, stream: &mut Stream, runs: &[Binding], actions: &[Action]) -> Result<()> {
+    /// `late` is an action that waits for the one ahead, whatever the routine says.
+    fn enqueue(
+        &self,
+        stream: &mut Stream,
+        runs: &[Binding],
+        actions: &[Action],
+        late: Option<&Action>,
+    ) -> Result<()> {
         let mut was_kernel = false;
         // SAFETY: by the module's argument.
         self.each_action(runs, actions, |action, addresses| unsafe {
             // Runs never overlap, so the time of many is that of each.
-            let follows_kernel = was_kernel && !std::ptr::eq(action, &actions[0]);
+            let is_held = late.into_iter().chain(actions.first()).any(|held| std::ptr::eq(action, held));
+            let is_early =
+                was_kernel && !is_held && action.start.as_ref().is_some_and(|start| !start.is_late);
             was_kernel = matches!(action.code, Code::Gpu(_));
             match (&action.code, addresses) {
-                (Code::Gpu(kernel), _) => kernel.launch(stream, addresses, follows_kernel),
+                (Code::Gpu(kernel), _) => kernel.launch(stream, addresses, is_early),
                 (Code::Copy, &[from, to]) => stream.copy(from, to, action.buffers[0].ty.bytes()),
                 (Code::Cudnn(cudnn, plan), [operands @ .., result]) => {
                     cudnn.execute(plan, stream.bind()?, operands, *result, self.workspace.address())

@@ -1,7 +1,7 @@
 //! The CUDA executor on a real GPU.
 
 use crate::fixture::*;
-use convoy_bundle::{Bundle, Target};
+use convoy_bundle::{Bundle, Dispatch, GpuDispatch, Step, Target};
 use convoy_runtime::driver::{Device, DeviceMemory, Stream};
 use convoy_runtime::tuning::{self, Database, Options, Verdict};
 use convoy_runtime::{LoadOptions, Program};
@@ -47,5 +47,43 @@ fn a_bundle_is_tuned_timed_and_profiled() -> anyhow::Result<()> {
     assert!(program.bench(&[ramp(1.0)])?.median_us > 0.0);
     let steps = program.profile(&[ramp(1.0)])?;
     assert!(steps.len() == 3 && steps.iter().all(|step| step.median_us > 0.0), "{steps:?}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_kernel_starts_early_unless_that_measured_slower() -> anyhow::Result<()> {
+    // A kernel that touches nothing may start at any time.
+    let mut bundle = on_gpu(&["fast"]);
+    let Some(Step::Launch(mut idle)) = bundle.manifest.body.steps.last().cloned() else { unreachable!() };
+    idle.symbol = "lazy".into();
+    idle.dispatch =
+        Dispatch::Gpu(GpuDispatch { blocks: 1, threads: 1, dependent: true, ..GpuDispatch::default() });
+    bundle.manifest.body.steps.push(Step::Launch(idle));
+
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("tuning.jsonl");
+    let untuned = Program::load(&bundle, &LoadOptions::default())?;
+    assert_eq!(
+        (untuned.early_starts(), untuned.tune_starts(&mut Database::open(&path)?, None)?.timed),
+        (1, 1)
+    );
+
+    let measured = std::fs::read_to_string(&path)?;
+    for (winner, early_starts) in [("early", 1), ("late", 0)] {
+        let mut lines = String::new();
+        for line in measured.lines() {
+            let mut record: serde_json::Value = serde_json::from_str(line)?;
+            assert!(record["median_us"].as_f64() > Some(0.0), "{line}");
+            record["median_us"] = if record["candidate"] == winner { 1.0 } else { 2.0 }.into();
+            lines += &format!("{record}\n");
+        }
+        std::fs::write(&path, lines)?;
+        let database = Database::open(&path)?;
+        let program =
+            Program::load(&bundle, &LoadOptions { database: Some(&database), ..LoadOptions::default() })?;
+        assert_eq!(program.early_starts(), early_starts);
+        assert_eq!(program.executor()?.run(&[ramp(1.0)])?, [ramp(-1.0)]);
+    }
     Ok(())
 }

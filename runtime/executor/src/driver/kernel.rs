@@ -105,16 +105,11 @@ impl Kernel {
         Ok(Self { module, function: Handle(function), symbol: symbol.into(), dispatch: dispatch.clone() })
     }
 
-    /// Adds a launch to the stream. If it `follows_kernel`, a dependent kernel starts before that one has ended.
+    /// Adds a launch to the stream. If `is_early`, a dependent kernel starts before the kernel ahead has ended.
     ///
     /// # Safety
     /// `buffers` must be what the kernel was compiled for, and live until it has run.
-    pub unsafe fn launch(
-        &self,
-        stream: &mut Stream,
-        buffers: &[CUdeviceptr],
-        follows_kernel: bool,
-    ) -> Result<()> {
+    pub unsafe fn launch(&self, stream: &mut Stream, buffers: &[CUdeviceptr], is_early: bool) -> Result<()> {
         let GpuDispatch { blocks, blocks_per_multiprocessor, threads, shared_bytes, .. } = self.dispatch;
         let resident = blocks_per_multiprocessor.unwrap_or(usize::MAX);
         let multiple = self.dispatch.block_multiple.unwrap_or(1).max(1);
@@ -147,7 +142,7 @@ impl Kernel {
             sharedMemBytes: shared_bytes.try_into()?,
             hStream: stream,
             attrs: &mut overlap,
-            numAttrs: (follows_kernel && self.dispatch.dependent).into(),
+            numAttrs: (is_early && self.dispatch.dependent).into(),
         };
         // SAFETY: the parameters outlive the call, and the caller vouches for the buffers.
         check(unsafe { sys::cuLaunchKernelEx(&config, self.function.0, parameters.as_mut_ptr(), null_mut()) })

@@ -136,8 +136,11 @@ impl Database {
     }
 
     pub(crate) fn history<'a>(&'a self, subject: &Subject<'a>) -> History<'a> {
-        let records = self.records.get(&(subject.key.clone(), subject.device.into()));
-        History::new(subject, records.map_or(&[], Vec::as_slice))
+        History::new(subject, self.records(&subject.key, subject.device))
+    }
+
+    pub(super) fn records(&self, key: &str, device: &str) -> &[Record] {
+        self.records.get(&(key.into(), device.into())).map_or(&[], Vec::as_slice)
     }
 
     /// Remembers the records, and appends those that are complete to the file.

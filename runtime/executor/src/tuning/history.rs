@@ -46,7 +46,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-fn digest(value: &impl Serialize) -> String {
+pub fn digest(value: &impl Serialize) -> String {
     let json = serde_json::to_vec(value).expect("manifests have no maps, so they always serialize");
     convoy_bundle::hash(&json)[..20].into()
 }

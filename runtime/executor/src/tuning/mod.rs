@@ -6,10 +6,13 @@ mod inspection;
 mod record;
 mod rig;
 mod search;
+mod starts;
 
 pub use database::Database;
-pub(crate) use history::{History, Subject};
+pub(crate) use history::{History, Subject, digest};
 pub use record::{Outcome, Verdict};
+pub use starts::Starts;
+pub(crate) use starts::joints_of;
 
 use crate::loader::Loader;
 use crate::processor::Processor;

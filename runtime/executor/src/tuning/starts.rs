@@ -1,0 +1,188 @@
+//! Whether a kernel should start while the one ahead of it still runs.
+//!
+//! That hides its set-up, but its blocks take whatever multiprocessors are free first, which can cost more. So it
+//! depends on both kernels, and is measured where they meet in a program.
+
+use super::history::digest;
+use super::record::{Record, VERSION};
+use super::{Database, Outcome, Verdict};
+use crate::bench::{median, microseconds};
+use crate::program::{Program, random_inputs_of};
+use crate::routine::{Action, Start};
+use anyhow::Result;
+use itertools::Itertools;
+use std::time::{Duration, Instant};
+
+/// The two ways to start, by their names in the database.
+const WAYS: [&str; 2] = ["early", "late"];
+
+/// The rounds of timing, in each of which both ways have a turn.
+const ROUNDS: usize = 7;
+
+/// A kernel that can start early, after a certain other one.
+#[derive(Clone, Debug)]
+pub(crate) struct Joint {
+    /// The number of its action.
+    pub position: usize,
+    key: String,
+    summary: String,
+}
+
+/// The joints among actions, of which those that launch a GPU kernel have a [`Start`].
+fn joints<'a>(starts: impl Iterator<Item = Option<&'a Start>>) -> Vec<Joint> {
+    let joint = |(position, pair): (usize, (Option<&Start>, Option<&Start>))| {
+        let (ahead, own) = (pair.0?, pair.1.filter(|own| own.is_dependent)?);
+        let summary = format!("the start of {} after {}", own.symbol, ahead.symbol);
+        Some(Joint { position, key: digest(&[&ahead.digest, &own.digest]), summary })
+    };
+    (1..).zip(starts.tuple_windows()).filter_map(joint).collect()
+}
+
+/// The joints of a routine's actions.
+pub(crate) fn joints_of(actions: &[Action]) -> Vec<Joint> {
+    joints(actions.iter().map(|action| action.start.as_ref()))
+}
+
+impl Joint {
+    /// Whether it is faster to wait for the kernel ahead, if both ways were timed on this device.
+    pub fn is_faster_late(&self, database: &Database, device: &str) -> Option<bool> {
+        let records = database.records(&self.key, device);
+        let time = |way| records.iter().find(|record| record.candidate == way)?.outcome.median_us;
+        Some(time(WAYS[1])? < time(WAYS[0])?)
+    }
+
+    fn record(&self, way: &str, device: &str, time: f64) -> Record {
+        Record {
+            version: VERSION,
+            problem: self.summary.clone(),
+            candidate: way.into(),
+            plan: None,
+            outcome: Outcome {
+                verdict: Verdict::Right,
+                median_us: Some(time),
+                workspace_bytes: Some(0),
+                detail: None,
+            },
+            device: device.into(),
+            cudnn: None,
+            key: self.key.clone(),
+            code: self.key.clone(),
+        }
+    }
+}
+
+/// What timing the starts of a program's kernels came to. Equal pairs of kernels count once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Starts {
+    /// The pairs that were timed.
+    pub timed: usize,
+    /// Those among them that are faster without an early start.
+    pub late: usize,
+    /// The pairs that the budget left no time for.
+    pub skipped: usize,
+}
+
+/// Fills the database's gaps. `time` gives the microseconds around a position with an early and a late start.
+fn measure(
+    joints: &[Joint],
+    device: &str,
+    database: &mut Database,
+    budget: Option<Duration>,
+    mut time: impl FnMut(usize) -> Result<[f64; 2]>,
+) -> Result<Starts> {
+    let (start, mut starts) = (Instant::now(), Starts::default());
+    for joint in joints.iter().unique_by(|joint| &joint.key) {
+        if joint.is_faster_late(database, device).is_some() {
+            continue;
+        }
+        if budget.is_some_and(|budget| start.elapsed() >= budget) {
+            starts.skipped += 1;
+            continue;
+        }
+        let times = WAYS.into_iter().zip(time(joint.position)?);
+        database.store(times.map(|(way, time)| joint.record(way, device, time)).collect())?;
+        starts.timed += 1;
+        starts.late += usize::from(joint.is_faster_late(database, device) == Some(true));
+    }
+    Ok(starts)
+}
+
+impl Program {
+    /// Times each kernel that can start early both ways, unless the database knows it, and stores what it finds. A
+    /// program that is loaded after this starts no kernel early that measured slower so.
+    pub fn tune_starts(&self, database: &mut Database, budget: Option<Duration>) -> Result<Starts> {
+        let mut prepared = None;
+        measure(&joints_of(self.actions()), &self.device(), database, budget, |position| {
+            let runner = match &mut prepared {
+                Some(runner) => runner,
+                None => prepared.insert(self.warm_runner(&random_inputs_of(&self.inputs)?)?),
+            };
+            // The kernel ahead starts as it does in a run, and the one behind shows what this one leaves it.
+            let window = position.saturating_sub(2)..self.launches().min(position + 2);
+            let rounds = runner.time_starts(window, position, ROUNDS)?;
+            Ok([0, 1]
+                .map(|way| median(&mut rounds.iter().map(|round| microseconds(round[way])).collect_vec())))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A letter is a kernel, which is dependent if it is small. A dash is any other action.
+    fn program(letters: &str) -> Vec<Joint> {
+        let start = |letter: char| {
+            let (symbol, digest) = (letter.into(), letter.into());
+            (letter != '-').then_some(Start {
+                symbol,
+                digest,
+                is_dependent: letter.is_lowercase(),
+                is_late: false,
+            })
+        };
+        joints(letters.chars().map(start).collect_vec().iter().map(Option::as_ref))
+    }
+
+    fn verdicts(letters: &str, database: &Database, device: &str) -> Vec<Option<bool>> {
+        program(letters).iter().map(|joint| joint.is_faster_late(database, device)).collect()
+    }
+
+    #[test]
+    fn only_a_dependent_kernel_behind_a_kernel_can_start_early() {
+        assert_eq!(program("ab-cDe").iter().map(|joint| joint.position).collect_vec(), [1, 5]);
+        assert!(program("").is_empty() && program("a").is_empty());
+    }
+
+    #[test]
+    fn each_pair_is_timed_once_and_kept_for_its_device() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("tuning.jsonl");
+        let mut timed = Vec::new();
+        let time = |position| {
+            timed.push(position);
+            Ok([10.0, [0.0, 9.9, 10.0, 0.0, 10.1][position]])
+        };
+        let starts = measure(&program("ababc"), "GPU", &mut Database::open(&path).unwrap(), None, time);
+        assert_eq!((starts.unwrap(), timed), (Starts { timed: 3, late: 1, skipped: 0 }, vec![1, 2, 4]));
+
+        let mut database = Database::open(&path).unwrap();
+        assert!(database.notes().is_empty());
+        assert_eq!(verdicts("babcb", &database, "GPU"), [Some(false), Some(true), Some(false), None]);
+        assert_eq!(verdicts("ab", &database, "another"), [None]);
+        let again = measure(&program("abc"), "GPU", &mut database, None, |_| panic!("it is known"));
+        assert_eq!(again.unwrap(), Starts::default());
+        database.forget();
+        assert_eq!(verdicts("ab", &database, "GPU"), [None]);
+    }
+
+    #[test]
+    fn a_spent_budget_and_half_a_measurement_decide_nothing() {
+        let (mut database, joints) = (Database::default(), program("ab"));
+        database.store(vec![joints[0].record("late", "GPU", 1.0)]).unwrap();
+        let starts =
+            measure(&joints, "GPU", &mut database, Some(Duration::ZERO), |_| panic!("there is no time"));
+        assert_eq!(starts.unwrap(), Starts { skipped: 1, ..Starts::default() });
+        assert_eq!(verdicts("ab", &database, "GPU"), [None]);
+    }
+}
