@@ -1,6 +1,6 @@
 //! The expected time of a kernel, from its waves, its traffic and the depth of its pipeline.
 
-use super::exchange::CLUSTERED_MULTIPROCESSORS;
+use super::exchange::resident_clusters;
 use super::kernel::HopperKernel;
 use crate::gemm::Form;
 use crate::kernel::Generator;
@@ -11,7 +11,7 @@ const LATENCY: f64 = 1100.0;
 /// What the tensor memory accelerator takes for a line, whatever its length.
 const LINE_CYCLES: f64 = 1.9;
 /// What starting a cluster and waiting for its slowest block take.
-const EXCHANGE_CYCLES: f64 = 1200.0;
+const EXCHANGE_CYCLES: f64 = 700.0;
 /// The bytes that a block receives from its cluster in a cycle.
 const EXCHANGE_RATE: f64 = 20.0;
 
@@ -58,11 +58,10 @@ pub fn microseconds(kernel: &HopperKernel) -> f64 {
         true => overlapped(&[main, (main + phases * epilogue) / kernel.warpgroups as f64]),
         false => main + phases * epilogue,
     };
-    let (room, multiple) = match kernel.cluster() {
-        Some(parts) => (CLUSTERED_MULTIPROCESSORS, parts),
-        None => (MULTIPROCESSORS, kernel.block_multiple()),
+    let blocks = match kernel.cluster() {
+        Some(parts) => resident_clusters(parts) * parts,
+        None => (MULTIPROCESSORS / kernel.block_multiple()).max(1) * kernel.block_multiple(),
     };
-    let blocks = (room / multiple).max(1) * multiple;
     let waves = (tiling.tiles().div_ceil(blocks) * blocks.div_ceil(MULTIPROCESSORS)) as f64;
     let filling = kernel.loader.resident_bytes() as f64 / 64.0;
     let first = overlapped(&[main, filling]) + epilogue;

@@ -13,9 +13,6 @@ use itertools::{Itertools, iproduct};
 /// The most blocks that a cluster can have on every GPU.
 pub const LARGEST_CLUSTER: usize = 8;
 
-/// The multiprocessors that clusters of any size can fill. A cluster lies within one of eight uneven groups of them.
-pub const CLUSTERED_MULTIPROCESSORS: usize = 120;
-
 /// The bytes of a warp's sums in 8 columns of one fragment.
 const PACKET: usize = 32 * PIECE;
 
@@ -25,6 +22,12 @@ pub struct Exchange<'a> {
     /// How an owner's warps finish its slice.
     pub store: Store<'a>,
     warps: usize,
+}
+
+/// The clusters of this size that run at once. Each lies within one of an H100's eight groups of multiprocessors,
+/// whose sizes differ from card to card: most have 16 or 18, but one may have far fewer.
+pub fn resident_clusters(blocks: usize) -> usize {
+    7 * (16 / blocks) + 8 / blocks
 }
 
 /// Refuses a product that a cluster cannot take.

@@ -1,7 +1,7 @@
 //! The schedules that are worth ranking.
 
 use super::Hopper;
-use super::exchange::{CLUSTERED_MULTIPROCESSORS, LARGEST_CLUSTER};
+use super::exchange::{LARGEST_CLUSTER, resident_clusters};
 use crate::gemm::{Arranged, Arrangement, Form, Product};
 use crate::roofline::MULTIPROCESSORS;
 use convoy_semantics::Convolution;
@@ -22,6 +22,9 @@ const SHAPES: [(usize, usize, usize); 12] = [
     (512, 1, 2),
     (512, 2, 1),
 ];
+
+/// Clusters save a launch but leave some multiprocessors idle, which costs more in a main loop of more steps than this.
+const CLUSTER_STEPS: usize = 24;
 
 pub fn schedules(problem: &Convolution) -> Vec<Hopper> {
     let unless_one = |count: usize| (count > 1).then_some(count);
@@ -55,9 +58,11 @@ pub fn schedules(problem: &Convolution) -> Vec<Hopper> {
                 all.push(Hopper { resident: true, ..whole });
             }
         }
+        let taps = if product.form == Form::Correlate { 1 } else { product.taps() };
         for (team, columns) in iproduct!([1, 2], widths(&product)) {
             let (rows, team) = (64 * team, unless_one(team));
-            let parts = parts((CLUSTERED_MULTIPROCESSORS / tiles(rows, columns)).min(LARGEST_CLUSTER));
+            let most = (2..=LARGEST_CLUSTER).rfind(|&size| tiles(rows, columns) <= resident_clusters(size));
+            let parts = most.and_then(parts).filter(|parts| chunks.div_ceil(*parts) * taps <= CLUSTER_STEPS);
             all.extend(parts.map(|_| Hopper { rows, columns, team, parts, cluster: true, ..base }));
         }
     }
