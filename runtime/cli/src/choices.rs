@@ -117,7 +117,7 @@ impl ChoiceArgs {
             })?;
         }
         let mut program = session.load(bundle, &self.pins)?;
-        if self.tune && session.tune_starts(&program, left)? {
+        if self.tune && session.tune_starts(&program)? {
             drop(program);
             program = session.load(bundle, &self.pins)?;
         }

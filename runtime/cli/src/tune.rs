@@ -67,13 +67,15 @@ impl TuneArgs {
         if problems == 0 {
             note(format!("{} has no choices to tune", path.display()));
         }
+        let started = if session.has_starts(bundle) && session.time_left() != Some(Duration::ZERO) {
+            session.load(bundle, &[]).and_then(|program| session.tune_starts(&program)).map(drop)
+        } else {
+            Ok(())
+        };
         if !faults.is_empty() {
             bail!("{}", faults.join("; "));
         }
-        if !self.check_only && has_dependent_launch(&bundle.manifest.body) {
-            session.tune_starts(&session.load(bundle, &[])?, left)?;
-        }
-        Ok(())
+        started
     }
 }
 
@@ -118,15 +120,17 @@ pub struct Session {
     database: Database,
     options: Options,
     start: Instant,
+    /// When the latest bundle's tuning began, and its share of the budget.
+    turn: (Instant, Option<Duration>),
 }
 
 impl Session {
     pub fn new(database: Database, options: Options) -> Self {
-        Self { database, options, start: Instant::now() }
+        Self { database, options, start: Instant::now(), turn: (Instant::now(), options.budget) }
     }
 
     /// Tunes each problem under a progress bar. What remains of the budget is divided evenly among the `left`
-    /// bundles, and then among this one's problems.
+    /// bundles, and then among this one's problems and its starts.
     pub fn tune(
         &mut self,
         bundle: &Bundle,
@@ -134,7 +138,9 @@ impl Session {
         mut hear: impl FnMut(&Report) -> Result<()>,
     ) -> Result<()> {
         let (start, budget) = (Instant::now(), share(self.options.budget, self.start, left));
+        self.turn = (start, budget);
         let problems = tuning::problems(bundle)?;
+        let shares = problems.len() + usize::from(self.has_starts(bundle));
         let style =
             ProgressStyle::with_template("tuning {prefix} [{bar:30}] {wide_msg}")?.progress_chars("=> ");
         let (mut stale, mut skipped) = (0, 0);
@@ -147,7 +153,7 @@ impl Session {
                 bar.set_length(steps as u64);
                 bar.set_position(done as u64);
             };
-            let options = Options { budget: share(budget, start, problems.len() - index), ..self.options };
+            let options = Options { budget: share(budget, start, shares - index), ..self.options };
             let report = problem.tune(&mut self.database, &options, &progress);
             bar.finish_and_clear();
             let report = report.with_context(|| problem.summary())?;
@@ -174,9 +180,18 @@ impl Session {
         Program::load(bundle, &LoadOptions { database, pins, workspace_limit })
     }
 
-    /// Times the starts of a program's kernels, and says whether it would now load otherwise.
-    pub fn tune_starts(&mut self, program: &Program, left: usize) -> Result<bool> {
-        let budget = share(self.options.budget, self.start, left);
+    fn has_starts(&self, bundle: &Bundle) -> bool {
+        !self.options.check_only && has_dependent_launch(&bundle.manifest.body)
+    }
+
+    /// What is left of the latest bundle's share of the budget.
+    fn time_left(&self) -> Option<Duration> {
+        share(self.turn.1, self.turn.0, 1)
+    }
+
+    /// Times the starts of the latest bundle's program, and says whether it would now load otherwise.
+    pub fn tune_starts(&mut self, program: &Program) -> Result<bool> {
+        let budget = self.time_left();
         let Starts { timed, late, skipped } = program.tune_starts(&mut self.database, budget)?;
         if late > 0 {
             note(format!("kernels that are faster without an early start: {late} of {timed}"));

@@ -170,9 +170,7 @@ impl Program {
 
     /// The kernels among those that start before the one ahead of them has ended.
     pub fn early_starts(&self) -> usize {
-        let starts =
-            joints_of(self.actions()).into_iter().flat_map(|joint| &self.actions()[joint.position].start);
-        starts.filter(|start| !start.is_late).count()
+        joints_of(self.actions()).iter().filter(|joint| !self.actions()[joint.position].is_late()).count()
     }
 
     /// The freedoms that a comparison of its results must grant, given the candidates that were taken.

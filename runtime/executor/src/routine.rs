@@ -43,6 +43,13 @@ pub enum Code {
     Copy,
 }
 
+impl Action {
+    /// Whether it is a kernel that measured slower with an early start.
+    pub fn is_late(&self) -> bool {
+        self.start.as_ref().is_some_and(|start| start.is_late)
+    }
+}
+
 impl Routine {
     /// The memory outside the arena that the hungriest action needs.
     pub fn workspace_bytes(&self) -> usize {

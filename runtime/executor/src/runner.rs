@@ -101,7 +101,7 @@ impl Runner {
     pub fn run(&mut self) -> Result<Duration> {
         let (runs, actions) = (self.frame.rotation(1), self.frame.actions());
         let Some(stream) = &mut self.stream else { return self.frame.run_on_host(&runs, actions) };
-        let outcome = stream.time(|stream| self.frame.enqueue(stream, &runs, actions, None));
+        let outcome = stream.time(|stream| self.frame.enqueue(stream, &runs, actions, Action::is_late));
         stream.finish().and(outcome)
     }
 
@@ -164,7 +164,9 @@ impl Runner {
         let mut graph = stream.capture(|stream| {
             events[0].record_in_graph(stream)?;
             groups.iter().zip(&events[1..]).try_for_each(|(group, end)| {
-                frame.enqueue(stream, &runs, group, None).and_then(|()| end.record_in_graph(stream))
+                frame
+                    .enqueue(stream, &runs, group, Action::is_late)
+                    .and_then(|()| end.record_in_graph(stream))
             })
         })?;
         let round = || {
@@ -175,7 +177,7 @@ impl Runner {
         std::iter::repeat_with(round).take(rounds).collect()
     }
 
-    /// For each round, the time of a window of the actions as they are, and with the one at `position` started late.
+    /// For each round, the time of a window of the actions with every start early, and with the one at `position` late.
     pub fn time_starts(
         &mut self,
         window: Range<usize>,
@@ -184,14 +186,14 @@ impl Runner {
     ) -> Result<Vec<[Duration; 2]>> {
         let (frame, actions) = (&self.frame, self.frame.actions());
         let stream = self.stream.as_mut().context("the host starts no kernel early")?;
-        let capture = |stream: &mut Stream, count: u32, late| {
+        let capture = |stream: &mut Stream, count: u32, late: bool| {
             let runs = frame.rotation(count as usize);
-            stream.capture(|stream| frame.enqueue(stream, &runs, &actions[window.clone()], late))
+            let is_late = |action: &Action| late && std::ptr::eq(action, &actions[position]);
+            stream.capture(|stream| frame.enqueue(stream, &runs, &actions[window.clone()], is_late))
         };
-        let mut once = capture(stream, 1, None)?;
+        let mut once = capture(stream, 1, false)?;
         let count = (WINDOW_TIME.div_duration_f64(time_graph(stream, &mut once)?) as u32).clamp(1, 64);
-        let (mut early, mut late) =
-            (capture(stream, count, None)?, capture(stream, count, Some(&actions[position]))?);
+        let (mut early, mut late) = (capture(stream, count, false)?, capture(stream, count, true)?);
         let round = || Ok([time_graph(stream, &mut early)? / count, time_graph(stream, &mut late)? / count]);
         std::iter::repeat_with(round).take(rounds).collect()
     }
@@ -206,9 +208,10 @@ impl Runner {
         let (Some(stream), frame) = (&mut self.stream, &self.frame) else { return Ok(None) };
         let entry = match self.graphs.iter().position(|(captured, _)| captured == runs) {
             Some(position) => self.graphs.remove(position),
-            None => {
-                (runs.to_vec(), stream.capture(|stream| frame.enqueue(stream, runs, frame.actions(), None))?)
-            }
+            None => (
+                runs.to_vec(),
+                stream.capture(|stream| frame.enqueue(stream, runs, frame.actions(), Action::is_late))?,
+            ),
         };
         self.graphs.insert(0, entry);
         self.graphs.truncate(KEPT_GRAPHS);
@@ -282,21 +285,18 @@ impl Frame {
         Ok(start.elapsed())
     }
 
-    /// `late` is an action that waits for the one ahead, whatever the routine says.
     fn enqueue(
         &self,
         stream: &mut Stream,
         runs: &[Binding],
         actions: &[Action],
-        late: Option<&Action>,
+        is_late: impl Fn(&Action) -> bool,
     ) -> Result<()> {
         let mut was_kernel = false;
         // SAFETY: by the module's argument.
         self.each_action(runs, actions, |action, addresses| unsafe {
             // Runs never overlap, so the time of many is that of each.
-            let is_held = late.into_iter().chain(actions.first()).any(|held| std::ptr::eq(action, held));
-            let is_early =
-                was_kernel && !is_held && action.start.as_ref().is_some_and(|start| !start.is_late);
+            let is_early = was_kernel && !std::ptr::eq(action, &actions[0]) && !is_late(action);
             was_kernel = matches!(action.code, Code::Gpu(_));
             match (&action.code, addresses) {
                 (Code::Gpu(kernel), _) => kernel.launch(stream, addresses, is_early),

@@ -1,6 +1,7 @@
 // A stand-in for the CUDA driver, which runs the kernels of kernels.c on the host: a block is a task.
 // It tests the runtime's use of the driver's interface, and says nothing about a real GPU.
-// CAPABILITY in the environment is its compute capability times ten. Every launch takes 2 µs by its clock.
+// CAPABILITY in the environment is its compute capability times ten. Every launch takes 2 µs by its clock,
+// and EARLY_START in the environment is what an early start adds to that.
 #include "kernels.c"
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, NOT_FOUND = 500, CAPTURE_UNSUPPORTED = 900 };
 typedef void Kernel(float **, uint64_t, float *);
-typedef struct { Kernel *kernel; unsigned blocks; float *buffers[2]; size_t bytes; double *event; } Node;
+typedef struct { Kernel *kernel; unsigned blocks; float *buffers[2]; size_t bytes; double *event, delay; } Node;
 typedef struct { int count; Node nodes[256]; } Graph;
 typedef struct { Graph *capture; } Stream;
 
@@ -23,7 +24,7 @@ static int add(Stream *stream, Node node) {
   else {
     if (!node.kernel) memcpy(node.buffers[1], node.buffers[0], node.bytes);
     for (unsigned block = 0; block < node.blocks; block++) node.kernel(node.buffers, block, 0);
-    now += 0.002;
+    now += 0.002 + node.delay / 1000;
   }
   return 0;
 }
@@ -64,9 +65,10 @@ int cuLaunchKernel(Kernel *kernel, unsigned blocks, unsigned y, unsigned z, unsi
                    unsigned shared, Stream *stream, float ***parameters, void *extra) {
   return add(stream, (Node){kernel, blocks, {*parameters[0], *parameters[1]}});
 }
-typedef struct { unsigned grid[3], block[3], shared; Stream *stream; } Launch;
+typedef struct { unsigned grid[3], block[3], shared; Stream *stream; void *attributes; unsigned count; } Launch;
 int cuLaunchKernelEx(Launch *launch, Kernel *kernel, float ***parameters, void *extra) {
-  return add(launch->stream, (Node){kernel, launch->grid[0], {*parameters[0], *parameters[1]}});
+  double delay = launch->count ? atof(getenv("EARLY_START")) : 0;
+  return add(launch->stream, (Node){kernel, launch->grid[0], {*parameters[0], *parameters[1]}, .delay = delay});
 }
 
 int cuStreamCreate(Stream **stream, unsigned flags) { BOUND; *stream = calloc(1, sizeof(Stream)); return 0; }

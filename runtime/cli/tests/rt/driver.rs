@@ -1,7 +1,7 @@
 //! The CUDA executor, against the stand-in for the driver in `driver.c`. No GPU is involved.
 
 use crate::fixture::*;
-use convoy_bundle::{Call, Place, Step, Target};
+use convoy_bundle::{Call, Dispatch, GpuDispatch, Place, Step, Target};
 use convoy_semantics::Op;
 use std::sync::LazyLock;
 
@@ -88,4 +88,47 @@ fn the_tuner_checks_and_times_through_the_driver() {
     let folder = on_stand_in(&bundle(Target::Sm90a, &["wrong", "overrun", "absent", "fast"]), "90");
     insta::assert_snapshot!(folder.expect(1, "tune a.convoy").stdout);
     assert_eq!(folder.taken(""), "fast tuned");
+}
+
+/// A program whose last launch can start early, which adds these microseconds to it.
+fn with_early_start(kernels: &[&str], cost: &str) -> Folder {
+    let mut bundle = bundle(Target::Sm90a, kernels);
+    let Some(Step::Launch(mut last)) = bundle.manifest.body.steps.last().cloned() else { unreachable!() };
+    last.dispatch =
+        Dispatch::Gpu(GpuDispatch { blocks: 4, threads: 16, dependent: true, ..GpuDispatch::default() });
+    bundle.manifest.body.steps.push(Step::Launch(last));
+    let mut folder = on_stand_in(&bundle, "90");
+    folder.environment.push(("EARLY_START", cost.into()));
+    folder
+}
+
+/// The early starts in a run, and its microseconds.
+fn starts(folder: &Folder, flags: &str) -> (u64, f64) {
+    let line = &folder.expect(0, format!("bench a.convoy --json {flags}").trim_end()).lines()[0];
+    (line["early_starts"].as_u64().unwrap(), line["median_us"].as_f64().unwrap().round())
+}
+
+#[test]
+fn a_kernel_starts_early_unless_that_measured_slower() {
+    let gains = with_early_start(&["fast"], "-1");
+    assert_eq!([starts(&gains, ""), starts(&gains, "--tune"), starts(&gains, "")], [(1, 11.0); 3]);
+    let loses = with_early_start(&["fast"], "1");
+    assert_eq!([starts(&loses, ""), starts(&loses, "--tune --budget 0")], [(1, 13.0); 2]);
+    assert_eq!([starts(&loses, "--tune"), starts(&loses, "")], [(0, 12.0); 2]);
+}
+
+#[test]
+fn tune_times_the_starts_beside_a_wrong_candidate_and_again_when_fresh() {
+    let mut folder = with_early_start(&["wrong", "fast"], "1");
+    for (status, flags) in [(1, "--check-only"), (0, "--budget 0")] {
+        folder.expect(status, &format!("tune a.convoy {flags}"));
+        assert_eq!(starts(&folder, "").0, 1);
+    }
+    assert!(folder.expect(1, "tune a.convoy").stderr.contains("faster without an early start: 1 of 1"));
+    assert_eq!(starts(&folder, ""), (0, 12.0));
+    folder.environment.push(("EARLY_START", "-1".into()));
+    folder.expect(1, "tune a.convoy");
+    assert_eq!(starts(&folder, ""), (0, 12.0));
+    folder.expect(1, "tune a.convoy --fresh");
+    assert_eq!(starts(&folder, ""), (1, 11.0));
 }

@@ -61,28 +61,11 @@ fn a_kernel_starts_early_unless_that_measured_slower() -> anyhow::Result<()> {
         Dispatch::Gpu(GpuDispatch { blocks: 1, threads: 1, dependent: true, ..GpuDispatch::default() });
     bundle.manifest.body.steps.push(Step::Launch(idle));
 
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("tuning.jsonl");
-    let untuned = Program::load(&bundle, &LoadOptions::default())?;
-    assert_eq!(
-        (untuned.early_starts(), untuned.tune_starts(&mut Database::open(&path)?, None)?.timed),
-        (1, 1)
-    );
-
-    let measured = std::fs::read_to_string(&path)?;
-    for (winner, early_starts) in [("early", 1), ("late", 0)] {
-        let mut lines = String::new();
-        for line in measured.lines() {
-            let mut record: serde_json::Value = serde_json::from_str(line)?;
-            assert!(record["median_us"].as_f64() > Some(0.0), "{line}");
-            record["median_us"] = if record["candidate"] == winner { 1.0 } else { 2.0 }.into();
-            lines += &format!("{record}\n");
-        }
-        std::fs::write(&path, lines)?;
-        let database = Database::open(&path)?;
-        let program =
-            Program::load(&bundle, &LoadOptions { database: Some(&database), ..LoadOptions::default() })?;
-        assert_eq!(program.early_starts(), early_starts);
+    let (mut database, untuned) = (Database::default(), Program::load(&bundle, &LoadOptions::default())?);
+    let starts = untuned.tune_starts(&mut database, None)?;
+    let tuned = Program::load(&bundle, &LoadOptions { database: Some(&database), ..LoadOptions::default() })?;
+    assert_eq!((untuned.early_starts(), starts.timed, tuned.early_starts()), (1, 1, 1 - starts.late));
+    for program in [untuned, tuned] {
         assert_eq!(program.executor()?.run(&[ramp(1.0)])?, [ramp(-1.0)]);
     }
     Ok(())

@@ -13,9 +13,6 @@ use anyhow::Result;
 use itertools::Itertools;
 use std::time::{Duration, Instant};
 
-/// The two ways to start, by their names in the database.
-const WAYS: [&str; 2] = ["early", "late"];
-
 /// The rounds of timing, in each of which both ways have a turn.
 const ROUNDS: usize = 7;
 
@@ -44,24 +41,26 @@ pub(crate) fn joints_of(actions: &[Action]) -> Vec<Joint> {
 }
 
 impl Joint {
-    /// Whether it is faster to wait for the kernel ahead, if both ways were timed on this device.
+    /// Whether it is faster to wait for the kernel ahead, if that was timed on this device.
     pub fn is_faster_late(&self, database: &Database, device: &str) -> Option<bool> {
-        let records = database.records(&self.key, device);
-        let time = |way| records.iter().find(|record| record.candidate == way)?.outcome.median_us;
-        Some(time(WAYS[1])? < time(WAYS[0])?)
+        let detail = database.records(&self.key, device).first()?.outcome.detail.as_ref()?;
+        Some(detail.starts_with("late"))
     }
 
-    fn record(&self, way: &str, device: &str, time: f64) -> Record {
+    /// One record holds both ways, since times from different programs' windows cannot be compared.
+    fn record(&self, device: &str, [early, late]: [f64; 2]) -> Record {
+        let detail =
+            format!("{}, by {:.2} µs", if late < early { "late" } else { "early" }, (early - late).abs());
         Record {
             version: VERSION,
             problem: self.summary.clone(),
-            candidate: way.into(),
+            candidate: "start".into(),
             plan: None,
             outcome: Outcome {
                 verdict: Verdict::Right,
-                median_us: Some(time),
+                median_us: Some(early.min(late)),
                 workspace_bytes: Some(0),
-                detail: None,
+                detail: Some(detail),
             },
             device: device.into(),
             cudnn: None,
@@ -99,8 +98,7 @@ fn measure(
             starts.skipped += 1;
             continue;
         }
-        let times = WAYS.into_iter().zip(time(joint.position)?);
-        database.store(times.map(|(way, time)| joint.record(way, device, time)).collect())?;
+        database.store(vec![joint.record(device, time(joint.position)?)])?;
         starts.timed += 1;
         starts.late += usize::from(joint.is_faster_late(database, device) == Some(true));
     }
@@ -117,7 +115,7 @@ impl Program {
                 Some(runner) => runner,
                 None => prepared.insert(self.warm_runner(&random_inputs_of(&self.inputs)?)?),
             };
-            // The kernel ahead starts as it does in a run, and the one behind shows what this one leaves it.
+            // The window lets the kernel ahead start early too, and shows what this one leaves the one behind.
             let window = position.saturating_sub(2)..self.launches().min(position + 2);
             let rounds = runner.time_starts(window, position, ROUNDS)?;
             Ok([0, 1]
@@ -177,9 +175,8 @@ mod tests {
     }
 
     #[test]
-    fn a_spent_budget_and_half_a_measurement_decide_nothing() {
+    fn a_spent_budget_decides_nothing() {
         let (mut database, joints) = (Database::default(), program("ab"));
-        database.store(vec![joints[0].record("late", "GPU", 1.0)]).unwrap();
         let starts =
             measure(&joints, "GPU", &mut database, Some(Duration::ZERO), |_| panic!("there is no time"));
         assert_eq!(starts.unwrap(), Starts { skipped: 1, ..Starts::default() });
