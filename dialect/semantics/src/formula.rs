@@ -1,6 +1,6 @@
 //! Straight-line scalar programs, and their application to whole tensors.
 
-use crate::{ElementType, Scalar, ScalarOp, TensorType, strides};
+use crate::{ElementType, Scalar, ScalarOp, TensorType, permute, strides};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -71,6 +71,29 @@ impl Formula {
     pub fn over(&self, arguments: impl Into<Vec<ElementType>>, positions: &[usize]) -> Result<Self> {
         let mut formula = Self::new(arguments);
         formula.inline(self, positions)?;
+        Ok(formula)
+    }
+
+    /// The steps that lead from some values to another, as a formula of those. It fails if any other argument is needed.
+    pub fn between(&self, inputs: &[usize], result: usize) -> Result<Self> {
+        let mut is_needed = vec![false; result + 1];
+        is_needed[result] = true;
+        for value in (0..=result).rev().filter(|value| !inputs.contains(value)) {
+            let operands = self.step_of(value).filter(|_| is_needed[value]).map(|step| &step.operands);
+            operands.into_iter().flatten().for_each(|&operand| is_needed[operand] = true);
+        }
+        let mut formula = Self::new(inputs.iter().map(|&input| self.type_of(input)).collect_vec());
+        let mut numbers = vec![0; result + 1];
+        for value in is_needed.into_iter().positions(|is_needed| is_needed) {
+            numbers[value] = match inputs.iter().position(|&input| input == value) {
+                Some(position) => position,
+                None => {
+                    let step = self.step_of(value).context("an argument is needed that is not an input")?;
+                    formula.push(step.op, &permute(&numbers, &step.operands))?
+                }
+            };
+        }
+        formula.result = numbers[result];
         Ok(formula)
     }
 

@@ -22,7 +22,8 @@ pub(crate) fn before_choices(options: &Options) -> Vec<String> {
         _ => {
             let align = if options.machine.is_gpu() { "conv-align-channels," } else { "" };
             format!(
-                "{align}conv-group-amax{{{0}}},conv-group-norms{{{0}}},conv-group-reductions{{{0}}}",
+                "{align}conv-requantize-in-fixed-point,conv-group-amax{{{0}}},\
+                 conv-group-norms{{{0}}},conv-group-reductions{{{0}}}",
                 options.machine.options()
             )
         }

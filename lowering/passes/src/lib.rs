@@ -5,6 +5,7 @@ mod align_channels;
 mod assign_layout;
 mod canonicalize;
 mod cse;
+mod fixed_point;
 mod fold_constants;
 mod fold_upsampling;
 mod fuse_clamp_convert;
@@ -56,6 +57,7 @@ pub fn declarations() -> Vec<Declaration> {
         Declaration::pass::<split_padding::SplitPadding>(),
         Declaration::pass::<pad_channels::PadChannels>(),
         Declaration::pass::<align_channels::AlignChannels>(),
+        Declaration::pass::<fixed_point::RequantizeInFixedPoint>(),
         Declaration::pass::<to_cudnn::ConvertToCudnn>(),
         Declaration::pass::<shift_log_softmax::ShiftLogSoftmax>(),
     ]

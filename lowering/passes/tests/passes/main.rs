@@ -2,6 +2,7 @@
 
 mod align_channels;
 mod assign_layout;
+mod fixed_point;
 mod fold_constants;
 mod fold_upsampling;
 mod fusion;
