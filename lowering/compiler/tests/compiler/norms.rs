@@ -35,6 +35,8 @@ struct Norm {
     over: Over,
     spelling: Spelling,
     launches: usize,
+    /// The type that its input is converted from.
+    given: ElementType,
     /// The type that its result is converted to.
     stored: ElementType,
 }
@@ -43,13 +45,13 @@ type Built<'c> = Result<Value<'c>, Failure<'c>>;
 
 impl Norm {
     fn types(&self) -> [TensorType; 2] {
-        [TensorType::new(self.element, self.shape), TensorType::new(self.element, [self.shape[2]])]
+        [TensorType::new(self.given, self.shape), TensorType::new(self.element, [self.shape[2]])]
     }
 
     /// The norm, a scale for each channel, and the input as a residual.
     fn build<'c>(&self, b: Builder<'c>, input: Value<'c>, scale: Value<'c>) -> Built<'c> {
         let [batch, pixels, channels] = self.shape;
-        let first = b.transpose(input, &[0, 2, 1])?;
+        let first = b.transpose(b.convert(input, Conversion::to(self.element))?, &[0, 2, 1])?;
         let (x, dim) = match self.over {
             Over::Groups(groups) => (b.reshape(first, &[batch, groups, channels / groups * pixels])?, 2),
             Over::Channels => (first, 1),
@@ -103,10 +105,13 @@ fn norms() -> Vec<Norm> {
         over,
         spelling,
         launches,
+        given: element,
         stored: element,
     };
     let quantized = [0, 6].map(|case| Norm { stored: ElementType::F8E4M3FN, ..norm(cases[case]) });
-    cases.map(norm).into_iter().chain(quantized).collect()
+    let dequantized = [(0, ElementType::I8), (6, ElementType::I8), (6, ElementType::F8E4M3FN)]
+        .map(|(case, given)| Norm { given, ..norm(cases[case]) });
+    cases.map(norm).into_iter().chain(quantized).chain(dequantized).collect()
 }
 
 /// One program of all the norms, and its inputs. Where the mean is subtracted first, it is far above the spread.
@@ -118,7 +123,8 @@ fn program(context: Context<'_>) -> (Module<'_>, Vec<Tensor>) {
         norms.iter().zip(arguments.chunks(2)).map(|(norm, own)| norm.build(builder, own[0], own[1])).collect()
     });
     let inputs = norms.iter().flat_map(|norm| {
-        let offset = if let Spelling::Centered = norm.spelling { 1000.0 } else { 0.0 };
+        let is_centered = matches!(norm.spelling, Spelling::Centered);
+        let offset = if is_centered && norm.given.bits() > 8 { 1000.0 } else { 0.0 };
         let [input, scale] = norm.types();
         let values = (0..input.count()).map(|_| offset + random.between(0..=400) as f64 / 100.0 - 2.0);
         let values = values.collect_vec();

@@ -52,11 +52,14 @@ impl Problem for SumsAndMaps {
     }
 }
 
-/// The narrowest type that is read along a group, which decides the width of vectors.
+/// The narrowest type that is read along a group, which decides the width of vectors. Bytes count as f16, since a
+/// thread has no registers for the sums of more lanes.
 fn narrowest(graph: &Graph) -> ElementType {
     let loads =
         graph.nodes.iter().enumerate().filter(|(value, node)| node.varies && graph.load(*value).is_some());
-    let floats = loads.map(|(_, node)| node.element).filter(|element| element.is_float());
+    let elements =
+        loads.map(|(_, node)| if node.element.bits() == 8 { ElementType::F16 } else { node.element });
+    let floats = elements.filter(|element| element.is_float());
     floats.min_by_key(|element| element.bytes()).unwrap_or(ElementType::F32)
 }
 

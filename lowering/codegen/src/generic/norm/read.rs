@@ -180,7 +180,9 @@ pub fn read(fusion: &Fusion, operands: &[usize]) -> Result<(Graph, Vec<usize>)> 
     }
     // Steps keep f32's digits, which is allowed only on the way to a float that a sum has made inexact.
     let is_taken = |value: usize| {
-        [F16, BF16, F32, I1].contains(&graph.nodes[value].element) || ends_in_fp8(&graph, value)
+        let element = graph.nodes[value].element;
+        let is_quantized_input = element.bits() == 8 && graph.load(value).is_some();
+        [F16, BF16, F32, I1].contains(&element) || is_quantized_input || ends_in_fp8(&graph, value)
     };
     if let Some(value) = (0..graph.nodes.len()).find(|&value| !is_taken(value)) {
         bail!("takes f16, bf16 and f32, not {}", graph.nodes[value].element);
