@@ -17,7 +17,7 @@ mod unsupported;
 mod zero_points;
 
 pub use stablehlo::export as export_stablehlo;
-pub use zero_points::uniform_sums;
+pub use zero_points::{padded_with_zero_point, uniform_sums};
 
 use anyhow::Result;
 use convoy_ir::{Context, Declaration, Module};

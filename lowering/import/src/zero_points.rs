@@ -6,8 +6,8 @@ use crate::terms::{Graph, Term};
 use anyhow::Result;
 use convoy_ir::{Builder, Value};
 use convoy_semantics::ElementType::{I8, I32};
-use convoy_semantics::{Binary, Convolution, Direction, Layout, Op, ScalarOp, Tensor};
-use itertools::izip;
+use convoy_semantics::{Axis, Binary, Convolution, Direction, Layout, Op, Pad, Scalar, ScalarOp, Tensor};
+use itertools::{Itertools, izip};
 
 /// How many ops are looked through.
 const DEEPEST: usize = 8;
@@ -33,6 +33,37 @@ pub(crate) fn product<'c>(builder: Builder<'c>, op: Op, operands: [Value<'c>; 2]
         Some(sums) => graph.write(builder, &search.leaves, &[sums], |_| builder.location())?[0],
         None => builder.op(op, &operands)?,
     })
+}
+
+/// The most elements of what a zero point adds to one image's sums. With more, padding the image costs less.
+const LARGEST_ADDEND: usize = 1 << 22;
+
+/// For a convolution whose padding would make a zero point's addend too large: a pad of its image with that zero
+/// point, and the convolution of the padded image, whose addend is one number for each filter.
+pub fn padded_with_zero_point(problem: &Convolution, zero_point: Scalar) -> Option<(Pad, Convolution)> {
+    let is_plain = |axis: &Axis| axis.low >= 0 && axis.high >= 0 && axis.input_dilation == 1;
+    let padded = problem.axes.iter().filter(|axis| axis.low > 0 || axis.high > 0);
+    let addend = padded.map(Axis::output).fold(problem.filters, usize::saturating_mul);
+    if problem.direction != Direction::Forward
+        || !problem.axes.iter().all(is_plain)
+        || addend <= LARGEST_ADDEND
+    {
+        return None;
+    }
+    let amounts = |side: fn(&Axis) -> i64| {
+        problem
+            .layout
+            .input
+            .to_physical(&[0, 0].into_iter().chain(problem.axes.iter().map(side)).collect_vec())
+    };
+    let pad = Pad {
+        low: amounts(|axis| axis.low),
+        high: amounts(|axis| axis.high),
+        value: zero_point,
+        ..Pad::none(&problem.operand_types()[0])
+    };
+    let inside = |axis: &Axis| Axis { input: axis.padded_input() as usize, low: 0, high: 0, ..*axis };
+    Some((pad, Convolution { axes: problem.axes.iter().map(inside).collect(), ..problem.clone() }))
 }
 
 /// A convolution's sums for a first operand that is `value` everywhere but in the padding. With a zero point's

@@ -149,6 +149,11 @@ fn sums<'m>(
 ) -> Built<'m> {
     let element = encoding.element;
     let problem = Convolution { element, sums: element.accumulator(), ..problem.clone() };
+    let padded = convoy_import::padded_with_zero_point(&problem, element.fit(encoding.zero_point.into()));
+    let (input, problem) = match padded.filter(|_| encoding.zero_point != 0.0) {
+        Some((pad, rest)) => (builder.op(Op::Pad(pad), &[input])?, rest),
+        None => (input, problem),
+    };
     let mut sums = builder.op(problem.clone(), &[input, builder.constant(&filter.stored)])?;
     if encoding.zero_point != 0.0 {
         let addend = convoy_import::uniform_sums(builder, &problem, -encoding.zero_point, &filter.stored);

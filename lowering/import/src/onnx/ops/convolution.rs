@@ -8,7 +8,7 @@ use crate::onnx::node::Node;
 use crate::terms::Term;
 use anyhow::{Result, bail, ensure};
 use convoy_semantics::ElementType::F32;
-use convoy_semantics::{Axis, Convolution, Direction, Layout, ReduceKind};
+use convoy_semantics::{Axis, Convolution, Direction, Layout, Pad, ReduceKind, Scalar};
 
 pub(super) const OPS: Table = &[
     ("CausalConvWithState", causal),
@@ -140,6 +140,10 @@ impl<'g> Product<'g> for Convolution {
             }
         }
         problem.apply(value.broadcast(&problem.operand_types()[0].shape)?, filter)
+    }
+
+    fn padded_with(&self, zero_point: Scalar) -> Option<(Pad, Self)> {
+        crate::padded_with_zero_point(self, zero_point)
     }
 
     fn terms(&self) -> usize {

@@ -7,15 +7,20 @@
 use crate::terms::{Quantized, Term};
 use anyhow::{Result, bail, ensure};
 use convoy_semantics::ElementType::{I8, I32, I64};
-use convoy_semantics::{Op, ReduceKind, Unary};
+use convoy_semantics::{Op, Pad, ReduceKind, Scalar, Unary};
 
 /// A convolution or a matrix product of an input and weights.
-pub(crate) trait Product<'g> {
+pub(crate) trait Product<'g>: Sized {
     /// The product of terms that have the operands' shapes. Integers are summed in i32, and 8-bit floats in f32.
     fn apply(&self, x: Term<'g>, weights: Term<'g>) -> Result<Term<'g>>;
 
     /// The product for an input that is the scalar `value` everywhere, in a shape that broadcasts to the result's.
     fn apply_to_uniform(&self, value: Term<'g>, weights: Term<'g>) -> Result<Term<'g>>;
+
+    /// A pad of the input with its zero point, and the product that follows it, if that is the cheaper form.
+    fn padded_with(&self, _zero_point: Scalar) -> Option<(Pad, Self)> {
+        None
+    }
 
     /// The most products in one sum.
     fn terms(&self) -> usize;
@@ -36,6 +41,10 @@ pub(crate) fn sums<'g>(
 ) -> Result<Term<'g>> {
     ensure!([x, weights.0].iter().all(|term| term.element() == I8), "its operands must be int8 or uint8");
     ensure!(x_zero.rank() == 0, "the first operand must have a single zero point");
+    let zero_point = x_zero.known().filter(|_| !x_zero.is_zero()).map(|zero_point| zero_point.get(0));
+    if let Some((pad, rest)) = zero_point.and_then(|zero_point| product.padded_with(zero_point)) {
+        return sums(&rest, (x.pad(pad)?, x_zero), weights, bias);
+    }
     let (weights, offsets) = centered(weights)?;
     let centered_product = |apply: &dyn Fn(Term<'g>) -> Result<Term<'g>>| match offsets {
         Some(offsets) => apply(weights)?.minus(apply(offsets)?),

@@ -63,6 +63,23 @@ fn padding_means_the_zero_point() {
     assert_eq!(unsigned, [true, true]);
 }
 
+/// What a zero point adds to the sums differs along the border, and would be as large as the result.
+#[test]
+fn only_a_large_image_is_padded_with_its_zero_point() {
+    let model = |length: usize| {
+        let model = Model::new(19).input("x", Uint8, &format!("1x1x{length}"));
+        let model = model.constant("w", Uint8, &[256, 1, 3], &[1]).grid("x", 1.0, 7);
+        model.node("y = ConvInteger(x,w,x_zero) pads=[1,1]")
+    };
+    let pads = |length| model(length).ops().iter().filter(|op| matches!(op.0, Op::Pad(_))).count();
+    let length = 1 << 14;
+    assert_eq!([length, length + 1].map(pads), [0, 1]);
+    let row = [vec![4.0], vec![6.0; length - 1], vec![4.0]].concat();
+    assert!(
+        model(length + 1).run(&[&vec![9.0; length + 1]]) == [array(&[1, 256, length + 1], &row.repeat(256))]
+    );
+}
+
 #[test]
 fn filters_may_have_zero_points_that_int8_cannot_absorb() {
     let start =
