@@ -100,7 +100,7 @@ def sweep_parts(folder: pathlib.Path) -> Iterator[Record]:
 
     permissions = {"tf32": ["--allow-tf32"], "fastfp8": ["--allow-fast-fp8"]}
     sets = [("huge", 1), ("memcheck", 0), ("sweep", 7), ("tf32", 1), ("statistics", 0), ("views", 0)]
-    for name, processes in [*sets, ("fp8", 0), ("fastfp8", 0), ("amax", 0), ("chains", 0)]:
+    for name, processes in [*sets, ("fp8", 0), ("fastfp8", 0), ("amax", 0), ("chains", 0), ("skipping", 0)]:
         for target in ["sm_90a", "sm_80"]:
             flags = ["--backend", "nvptx", "--target", target, *permissions.get(name, [])]
             found = programs(f"{target}-{name}-*")

@@ -92,6 +92,29 @@ impl Halos {
         self.tiles.iter().map(|tile| tile.taps.len()).sum()
     }
 
+    /// Whether some sweep has no halo, and so has a round for each of its taps.
+    pub fn has_outer_sweep(&self) -> bool {
+        self.outer > 0
+    }
+
+    /// Writes `body` for the number of each round. The outermost sweep's taps may be kept within some bounds.
+    pub fn for_rounds(
+        &self,
+        w: &Writer,
+        tiling: &Tiling,
+        outermost: Option<[Index; 2]>,
+        body: impl FnOnce(Index),
+    ) {
+        let Some([first, end]) = outermost else { return w.repeat("round", self.rounds, body) };
+        let taps = tiling.gemm.sweeps[0].taps;
+        let others = self.rounds / (tiling.chunks() * taps);
+        w.repeat("chunk", tiling.chunks(), |chunk| {
+            w.for_range("outer", [first, end, 1.into()], |tap| {
+                w.repeat("round", others, |other| body((chunk * taps + tap) * others + other));
+            });
+        });
+    }
+
     /// The round with this number.
     pub fn round(&self, w: &Writer, tiling: &Tiling, number: &Index) -> Round {
         let sweeps = &tiling.gemm.sweeps[..self.outer];

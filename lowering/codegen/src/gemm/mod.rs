@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | [`Arranged`] | rewrites a convolution as a `conv.implicit_gemm` with a few ops around it |
 //! | [`Tiling`] | the tile scheduler: deals tiles out to blocks, and steps through K |
+//! | [`NeededTaps`] | leaves out the taps that meet only padding in a tile |
 //! | [`Loader`] | declares A and B, and loads them by TMA or by `cp.async` |
 //! | [`Sink`] | declares the epilogue and its reductions, and says where accumulators go |
 //! | [`warpgroups`] | on Hopper, fills stages and multiplies them; [`cycles`] says what that takes |
@@ -20,6 +21,7 @@ mod merge;
 mod problem;
 mod promotion;
 mod sink;
+mod skipping;
 mod solver;
 #[cfg(test)]
 mod tests;
@@ -32,5 +34,6 @@ pub use loader::{Loader, Step, box_width};
 pub use problem::GemmProblem;
 pub use promotion::Promotion;
 pub use sink::Sink;
+pub use skipping::NeededTaps;
 pub use solver::{GemmKernel, GemmSolver};
 pub use tiling::{Item, Taps, Tiling};

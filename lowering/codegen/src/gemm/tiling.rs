@@ -231,9 +231,14 @@ impl<'a> Taps<'a> {
         tap
     }
 
-    /// Writes `body` in a loop along each sweep.
-    pub fn for_each(&self, w: &Writer, body: &dyn Fn(Tap)) {
-        self.nest(w, &[], body);
+    /// Writes `body` in a loop along each sweep. The outermost may be kept within some bounds.
+    pub fn for_each(&self, w: &Writer, outermost: Option<[Index; 2]>, body: &dyn Fn(Tap)) {
+        match outermost {
+            Some([first, end]) => {
+                w.for_range(self.names()[0], [first, end, 1.into()], |nth| self.nest(w, &[nth], body));
+            }
+            None => self.nest(w, &[], body),
+        }
     }
 
     fn nest(&self, w: &Writer, outer: &[Index], body: &dyn Fn(Tap)) {

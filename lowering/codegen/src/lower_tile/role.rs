@@ -321,8 +321,6 @@ impl<'a, 'k> Lowering<'a, 'k> {
 }
 
 fn look_up<'k>(table: &[i64], at: Val<'k>) -> Val<'k> {
-    let later = table.iter().enumerate().filter(|(_, entry)| **entry != table[0]);
-    later.fold(at.like(table[0]), |found, (position, &entry)| {
-        at.equals(position).select(at.like(entry), found)
-    })
+    let changes = (1..table.len()).filter(|&position| table[position] != table[position - 1]);
+    changes.fold(at.like(table[0]), |found, position| at.below(position).select(found, table[position]))
 }

@@ -263,6 +263,8 @@ fn dump() {
         let module = crate::simulated::statistics(mlir.context(), &mut random, BATCH, 1e9);
         fs::write(folder.join(format!("sm_90a-statistics-{number}.mlir")), module.to_string()).unwrap();
     }
+    let module = program(mlir.context(), &crate::skipping::trials(&mut random, BATCH), Form::Choices);
+    fs::write(folder.join("sm_90a-skipping-0.mlir"), module.to_string()).unwrap();
     for target in TARGETS {
         let module = crate::simulated::fusion_choices(
             mlir.context(),

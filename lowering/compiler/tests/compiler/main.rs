@@ -18,6 +18,7 @@ mod overlaps;
 mod regions;
 mod scalars;
 mod simulated;
+mod skipping;
 mod sweeps;
 mod tile_rules;
 

@@ -72,7 +72,12 @@ pub fn time(kernel: &HopperKernel) -> Term {
     let waves = (tiling.tiles().div_ceil(blocks) * blocks.div_ceil(multiprocessors)) as f64;
     let first =
         (Term::overlap([main, cycles::filling(kernel.resident_bytes())]) + epilogue).max(tile.clone());
-    let cycles = Term::factor("later waves", waves - 1.0) * tile + first.named("first tile");
+    // Some block has a tile with all taps, and over many tiles the blocks even out.
+    let later = match kernel.needed_taps() {
+        Some(taps) => Term::factor("taps needed", taps.share) * tile,
+        None => tile,
+    };
+    let cycles = Term::factor("later waves", waves - 1.0) * later + first.named("first tile");
     let cycles = cycles::with_totals(cycles, &kernel.sink);
 
     // Tiles that end inside one of the cache's lines write it twice.

@@ -19,7 +19,7 @@
 
 use super::cost;
 use crate::gemm::warpgroups::{self, fill, multiply, release};
-use crate::gemm::{GemmKernel, Halos, Item, Loader, Promotion, Sink, Step, Taps, Tiling};
+use crate::gemm::{GemmKernel, Halos, Item, Loader, NeededTaps, Promotion, Sink, Step, Taps, Tiling};
 use crate::target::Term;
 use convoy_bundle::Gpu;
 use convoy_tile::*;
@@ -47,6 +47,12 @@ impl HopperKernel {
     pub fn halo_stages(&self) -> Option<usize> {
         let halos = self.halos.as_ref().filter(|_| !self.is_resident)?;
         Some(if halos.taps() < 6 * halos.tiles.len() { 3 } else { 2 })
+    }
+
+    /// The taps that each tile needs, if it skips the others. A resident filter comes with a tile that has them all.
+    pub fn needed_taps(&self) -> Option<NeededTaps> {
+        let may_skip = !self.is_resident && self.halos.as_ref().is_none_or(Halos::has_outer_sweep);
+        may_skip.then(|| NeededTaps::of(&self.tiling))?
     }
 
     /// A warpgroup's accumulator.
@@ -161,12 +167,13 @@ impl HopperKernel {
     pub fn load(&self, w: &Writer, loader: &Loader, item: &Item) {
         let tiling = &self.tiling;
         let start = (!tiling.gemm.correlates()).then(|| tiling.named_start_of(w, &item.m));
+        let needed = self.needed_taps().map(|taps| taps.bounds(w, item));
         if let Some((halos, start)) = self.halos.as_ref().zip(start.as_ref()) {
-            return w.repeat("round", halos.rounds, |round| {
+            return halos.for_rounds(w, tiling, needed, |round| {
                 self.load_round(w, loader, halos, item, start, round)
             });
         }
-        Taps::of(w, tiling, item).for_each(w, &|tap| {
+        Taps::of(w, tiling, item).for_each(w, needed, &|tap| {
             w.repeat("chunk", tiling.chunks(), |chunk| {
                 let step = Step { item, tap, k: tiling.start_of_chunk(item, &chunk) };
                 let start = start.clone().unwrap_or_else(|| tiling.named_start_of(w, &step.k));
@@ -177,7 +184,12 @@ impl HopperKernel {
 
     /// The rounds of an item's main loop. Without halo tiles, each is one step.
     pub fn rounds(&self, w: &Writer, item: &Item) -> Index {
-        self.halos.as_ref().map_or_else(|| self.tiling.steps_of(w, item), |halos| halos.rounds.into())
+        let tiling = &self.tiling;
+        let all = self.halos.as_ref().map(|halos| halos.rounds);
+        match self.needed_taps() {
+            Some(taps) => taps.count(w, item) * (all.unwrap_or(tiling.steps()) / tiling.gemm.sweeps[0].taps),
+            None => all.map_or_else(|| tiling.steps_of(w, item), Index::from),
+        }
     }
 
     fn consume(&self, w: &Writer, loader: &Loader, warpgroup: Index) {
