@@ -44,9 +44,10 @@ impl<'k> Kernel<'k> {
         self.special_register("tid.x")
     }
 
-    /// The block's number, as an `i32`.
+    /// The block's number, as an `i32`. Blocks may start in any order.
     pub fn block(self) -> Val<'k> {
-        self.special_register("ctaid.x")
+        let started = self.special_register("ctaid.x");
+        if self.0.caching.is_reversed { self.blocks() - 1 - started } else { started }
     }
 
     /// The number of blocks that were started, as an `i32`.

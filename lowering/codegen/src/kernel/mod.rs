@@ -4,6 +4,7 @@
 //! A value made inside a loop or a branch is gone after it, so what must last lives in a [`Variable`], which LLVM
 //! keeps in a register. Misuse, such as adding values of two types, is a bug in a generator and panics.
 
+mod cache;
 mod coefficients;
 mod convert;
 mod formula;
@@ -18,6 +19,7 @@ mod trigonometry;
 mod value;
 mod view;
 
+pub(crate) use cache::Caching;
 pub use formula::Precision;
 pub use memory::{Pointer, Space, Variable};
 pub use strided::{Strided, WIDEST_ACCESS};
@@ -69,6 +71,7 @@ pub struct Kernel<'k>(&'k State<'k>);
 
 struct State<'k> {
     machine: &'k Machine,
+    caching: &'k Caching,
     module: Builder<'k>,
     /// The first op of the function, before which variables are declared.
     start: Operation<'k>,
@@ -85,6 +88,7 @@ pub(crate) fn generate(
     generator: &dyn Generator,
     elements: &[ElementType],
     operands: usize,
+    caching: &Caching,
 ) {
     let (context, location, dispatch) = (builder.context(), builder.location(), generator.dispatch());
     let module = builder.draft("builtin.module").data("sym_name", symbol).regions(1).finish();
@@ -108,8 +112,12 @@ pub(crate) fn generate(
     let start = one.results(&[context.element_type(I32)]).finish();
 
     let (parameters, place) = (body.arguments(), Cell::new(place));
-    let state = State { machine, module, start, parameters, place, has_shared_memory: Cell::new(false) };
+    let state =
+        State { machine, caching, module, start, parameters, place, has_shared_memory: Cell::new(false) };
     let k = Kernel(&state);
+    if let Dispatch::Gpu(dispatch) = &dispatch {
+        k.prefetch_constants(dispatch);
+    }
     generator.prologue(k);
     let buffers = match &dispatch {
         Dispatch::Host { .. } => {

@@ -36,6 +36,7 @@ pub fn outline<'c>(
         module: None,
         symbols: Default::default(),
         constants: Default::default(),
+        was_reversed: Default::default(),
         copies: None,
     };
     let slot = |outer: Value<'c>| {

@@ -39,6 +39,7 @@ pub fn survey(ir: &Rewriter, machine: &Machine) -> Result<Survey> {
         module: None,
         symbols: Default::default(),
         constants: Default::default(),
+        was_reversed: Default::default(),
         copies: Some(Copies::default()),
     };
     let is_batch =

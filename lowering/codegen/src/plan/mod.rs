@@ -1,5 +1,6 @@
 //! Turning tensor ops into buffers and launches.
 
+mod caching;
 pub(crate) mod constants;
 pub(crate) mod copies;
 mod expansion;
@@ -13,7 +14,7 @@ pub use slot::Slot;
 pub(crate) use solver::schedule_of;
 pub use solver::{Problem, Resolved, Solver};
 
-use crate::kernel::{self, Generator, Port};
+use crate::kernel::{self, Caching, Generator, Port};
 use crate::lower_tile::TileGenerator;
 use crate::target::Machine;
 use anyhow::Result;
@@ -24,7 +25,8 @@ use convoy_semantics::{ElementType, Fusion, Op, Pad, ScalarOp, Slice, TensorType
 use copies::{Copies, moved_by};
 use itertools::Itertools;
 use slot::Storage;
-use std::{cell::RefCell, collections::HashSet};
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 
 /// The most groups that a solver packs into one. No tile is wider, and the zeros between them grow with the square.
 pub(crate) const LARGEST_PACK: usize = 256;
@@ -39,6 +41,8 @@ pub(crate) struct Kernels<'c> {
     pub(crate) constants: Constants<'c>,
     /// The launches that only copy, if anyone wants to know.
     pub(crate) copies: Option<Copies<'c>>,
+    /// Whether the last launch that streamed a large tensor went through it from the end.
+    pub(crate) was_reversed: Cell<bool>,
 }
 
 /// A place to add steps to a program or a candidate. Ops that only rearrange constants are computed at once, so
@@ -102,19 +106,22 @@ impl<'a, 'c> Plan<'a, 'c> {
     pub fn launch_all(&self, generator: &dyn Generator, operands: &[Slot<'c>], results: &[Slot<'c>]) {
         let slots = operands.iter().chain(results);
         let mut dispatch = generator.dispatch();
+        let mut caching = Caching::default();
         if let Dispatch::Gpu(dispatch) = &mut dispatch {
             dispatch.dependent = self.machine().overlaps_launches();
+            caching = self.caching(generator, dispatch, operands, results);
         }
         let elements = slots.clone().map(|slot| slot.ty.element).collect_vec();
         // A name made from the contents gives a kernel the same code, and so the same tuning, in every program.
         let outputs = if results.len() == 1 { String::new() } else { results.len().to_string() };
-        let hash = convoy_bundle::hash(format!("{generator:?}{elements:?}{outputs}").as_bytes());
+        let adapted = if caching == Caching::default() { String::new() } else { format!("{caching:?}") };
+        let hash = convoy_bundle::hash(format!("{generator:?}{elements:?}{outputs}{adapted}").as_bytes());
         let symbol = format!("{}_{}", generator.name(), &hash[..12]);
         if let Some(module) = self.kernels.module
             && self.kernels.symbols.borrow_mut().insert(symbol.clone())
         {
             let module = module.with_location(self.builder.location());
-            kernel::generate(module, self.machine(), &symbol, generator, &elements, operands.len());
+            kernel::generate(module, self.machine(), &symbol, generator, &elements, operands.len(), &caching);
         }
         let buffers = slots.map(|slot| self.memref(slot)).collect_vec();
         let launch = self.builder.launch_with_outputs(&symbol, &buffers, results.len(), &dispatch);

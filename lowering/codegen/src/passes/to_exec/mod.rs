@@ -48,6 +48,7 @@ impl Pass for ConvertConvToExec {
             module: Some(Builder::at_end(module.blocks()[0], module.location())),
             symbols: Default::default(),
             constants: Default::default(),
+            was_reversed: Default::default(),
             copies: None,
         };
         lower_entry(ir, &kernels)?;
@@ -159,11 +160,16 @@ impl<'a, 'c> Lowering<'a, 'c> {
         let results =
             problem.result_types().iter().enumerate().map(|(at, ty)| plan.result(at, ty)).collect_vec();
         let buffers = operands.iter().chain(&results).map(|slot| plan.memref(slot)).collect_vec();
+        // Equal candidates get equal code whatever is ahead of them, and what follows goes by the first.
+        let mut first = None;
         for (source, target) in izip!(sources, plan.builder.fusion_buffer_choice(&problem, &buffers, &names)?)
         {
             let inputs = izip!(operands, target.arguments()).map(|(slot, argument)| slot.through(argument));
+            self.kernels.was_reversed.set(false);
             self.block(source, target, inputs.collect())?;
+            first.get_or_insert(self.kernels.was_reversed.get());
         }
+        self.kernels.was_reversed.set(first.unwrap_or_default());
         Ok(results)
     }
 
