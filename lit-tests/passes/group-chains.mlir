@@ -82,13 +82,11 @@ func.func @small(%x: tensor<4x14x14x256xf16>, %u: tensor<1024x1x1x256xf16>, %w: 
   return %1 : tensor<4x14x14x256xf16>
 }
 
-// Its solver is not known to gain, so it is chained only on request.
 // CHECK-LABEL: @inverted
-// CHECK-NOT: conv.fusion
-// ALWAYS-LABEL: @inverted
-// ALWAYS: conv.fusion
-// ALWAYS-COUNT-3: conv.forward
-// ALWAYS-NEXT: conv.yield
+// CHECK: conv.fusion
+// CHECK-COUNT-3: conv.forward
+// CHECK-NEXT: conv.yield
+// WHY: remark: as a chain: about {{.*}} µs in 3
 func.func @inverted(%x: tensor<64x112x112x16xf16>, %u: tensor<96x1x1x16xf16>, %v: tensor<96x3x3x1xf16>, %w: tensor<24x1x1x96xf16>)
     -> tensor<64x56x56x24xf16> {
   %0 = conv.forward %x, %u layout(nhwc, krsc -> nhwc) : (tensor<64x112x112x16xf16>, tensor<96x1x1x16xf16>) -> tensor<64x112x112x96xf16>

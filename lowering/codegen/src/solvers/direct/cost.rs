@@ -87,7 +87,7 @@ fn cycles(kernel: &DirectKernel, fragments: usize, tiles: usize, waves: usize) -
     let reading =
         1.5 * words + pieces * columns / 8.0 + accumulators * gemm.result_type().element.bytes() as f64 / 2.0;
 
-    let resident = kernel.blocks;
+    let resident = kernel.blocks.min(tiles.div_ceil(waves));
     let (turns, all) = ((tiles * kernel.warps).div_ceil(4) as f64, tiles as f64);
     let busy = Term::overlap([
         Term::cycles("instructions", turns * (issuing + multiplying)),

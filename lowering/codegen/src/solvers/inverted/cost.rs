@@ -68,7 +68,9 @@ pub fn time(kernel: &InvertedKernel) -> Term {
     let resident = resident_blocks(kernel).min(patches);
     let schedulers = (resident * warps) as f64 / (resident * warps).div_ceil(4) as f64;
     let all = kernel.chunks() as f64 * each + 100.0 * *warps as f64 + copying + storing(patch.rows);
-    let busy = Term::cycles("instructions", patches as f64 * all * ISSUE / schedulers);
+    // Warps that share a patch wait for each other at its start and at its end.
+    let busy = Term::factor("barriers", if *warps > 1 { 1.1 } else { 1.0 })
+        * Term::cycles("instructions", patches as f64 * all * ISSUE / schedulers);
     let rows = patch.rows.div_ceil(*warps);
     let one = (turns * each + copying / *warps as f64 + storing(rows)) * ALONE + COPY_CYCLES;
     let alone = Term::factor("waves", patches.div_ceil(resident) as f64) * Term::cycles("one patch", one);

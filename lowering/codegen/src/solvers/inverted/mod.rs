@@ -12,7 +12,7 @@ use crate::lower_tile::Plateau;
 use crate::plan::{Plan, Resolved, Slot, Solver};
 use crate::target::{Machine, Resources, Term};
 use anyhow::{Result, ensure};
-use convoy_bundle::{Gpu, PIECE};
+use convoy_bundle::{Gpu, PIECE, Target};
 use convoy_semantics::ElementType::{BF16, F16};
 use convoy_semantics::InvertedResidual;
 use convoy_tile::{Atom, Unit};
@@ -64,6 +64,11 @@ impl Inverted {
 impl Solver for Inverted {
     const NAME: &str = "inverted";
     type Problem = InvertedResidual;
+
+    /// Only small windows and narrow ends have been seen to gain.
+    fn is_ahead_of_cudnn(block: &InvertedResidual, machine: &Machine) -> bool {
+        machine.target == Target::Sm90a && block.depthwise.taps() <= 9 && ends(block) <= 64
+    }
 
     fn applies(block: &InvertedResidual, machine: &Machine) -> Result<()> {
         ensure!(machine.is_gpu(), "is for GPUs, not {}", machine.target);
