@@ -39,6 +39,20 @@ pub struct ConvoyProgramInfo {
 }
 
 impl ConvoyProgram {
+    /// # Safety
+    /// As for [`buffers::checked`].
+    unsafe fn buffers(
+        &self,
+        inputs: *const ConvoyInput,
+        input_count: usize,
+        outputs: *const ConvoyOutput,
+        output_count: usize,
+    ) -> Result<Vec<buffers::Buffer>> {
+        let donations = self.pool.program().donations();
+        // SAFETY: by the caller's promise.
+        unsafe { buffers::checked(&self.ports, donations, inputs, input_count, outputs, output_count) }
+    }
+
     fn load(bundle: &Bundle, gpu: usize, database: Option<&Path>) -> Result<Self> {
         let database = database.map(open_database).transpose()?;
         let options = LoadOptions { database: database.as_ref(), ..LoadOptions::default() };
@@ -150,14 +164,7 @@ pub unsafe extern "C" fn convoy_program_run(
     // SAFETY: by the caller's promise.
     guard(|| unsafe {
         let program = reference(program, "program")?;
-        let buffers = buffers::checked(
-            &program.ports,
-            program.pool.program().donations(),
-            inputs,
-            input_count,
-            outputs,
-            output_count,
-        )?;
+        let buffers = program.buffers(inputs, input_count, outputs, output_count)?;
         staging::run(&program.pool, &buffers)
     })
 }
@@ -182,14 +189,7 @@ pub unsafe extern "C" fn convoy_program_launch(
     // SAFETY: by the caller's promise.
     guard(|| unsafe {
         let program = reference(program, "program")?;
-        let buffers = buffers::checked(
-            &program.ports,
-            program.pool.program().donations(),
-            inputs,
-            input_count,
-            outputs,
-            output_count,
-        )?;
+        let buffers = program.buffers(inputs, input_count, outputs, output_count)?;
         let alignment = program.pool.program().alignment();
         if let Some(buffer) = buffers.iter().find(|buffer| !buffer.is_aligned(alignment)) {
             return wrong_usage(format!("{buffer} is not aligned to {alignment} bytes"));

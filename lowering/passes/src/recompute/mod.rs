@@ -31,7 +31,7 @@ impl Pass for Recompute {
         erase_dead(ir);
         for function in ir.functions() {
             let ops = function.body().operations();
-            let kernels = kernels(&ops, is_inlinable);
+            let kernels = kernels(&ops);
             let shared = ops.iter().copied().filter(|op| kernels.get(op) == Some(&Kernels::Several));
             let mut repeated = decide::repeated(&shared.collect_vec());
             // The copy behind a reshape is made in the new shape.
@@ -69,15 +69,12 @@ fn is_inlinable(operation: Operation) -> bool {
     is_elementwise(operation) && operation.result().all_users(takes_formula)
 }
 
-/// The kernels of each op, if those that `is_inlined` accepts join their users' and the others end their own.
-fn kernels<'c>(
-    ops: &[Operation<'c>],
-    is_inlined: impl Fn(Operation<'c>) -> bool,
-) -> HashMap<Operation<'c>, Kernels<'c>> {
+/// The kernels of each op, if those that can join their users' do, and the others end their own.
+fn kernels<'c>(ops: &[Operation<'c>]) -> HashMap<Operation<'c>, Kernels<'c>> {
     let mut kernels = HashMap::new();
     for &operation in ops.iter().rev() {
         let users = || operation.result().users().into_iter().map(|user| kernels[&user]);
-        let own = match is_inlined(operation) {
+        let own = match is_inlinable(operation) {
             true => users().all_equal_value().unwrap_or(Kernels::Several),
             false => Kernels::One(operation),
         };
