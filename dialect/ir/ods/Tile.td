@@ -18,7 +18,7 @@ def Tile_Dialect : Dialect {
 }
 
 class Tile_Type<string name> : TypeDef<Tile_Dialect, name> { let mnemonic = !tolower(name); }
-foreach name = ["Tensor", "View", "Pipeline", "Buffer", "Epilogue", "Counter", "Accumulator", "Output"] in
+foreach name = ["Tensor", "View", "Pipeline", "Buffer", "Prologue", "Epilogue", "Counter", "Accumulator", "Output"] in
   def Tile_#name : Tile_Type<name>;
 
 class Tile_Op<string mnemonic, list<Trait> traits = []> : Convoy_Op<Tile_Dialect, mnemonic, traits>;
@@ -158,6 +158,20 @@ def Tile_BufferOp : Tile_ValueOp<"buffer", Tile_Buffer,
     The shape is rows (of M or N) by 32, 64 or 128 bytes of K. Lines run along K, or if it is `transposed` along the
     rows. TMA and `wgmma` take lines of `swizzle` bytes; `cp.async` takes no swizzle, and its lines are padded.
   }];
+}
+
+def Tile_PrologueOp : Tile_ValueOp<"prologue", Tile_Prologue,
+    (ins Tile_Tensor:$tensor, Variadic<Tile_Tensor>:$extras, OptionalAttr<Convoy_Lists>:$dims),
+    "$tensor attr-dict `` custom<TileFormula>($extras, $dims, $argument_names, $formula)", [IsolatedFromAbove]> {
+  let summary = "What an operand's elements become once they are loaded";
+  let description = [{
+    ```mlir
+    %scaled = tile.prologue %x (%value: f16, %s: f16 = %scale dims [0, 3]) { … }
+    ```
+
+    The formula is a map's, and gives the operand's own type. `tile.apply` runs it.
+  }];
+  let regions = (region MaxSizedRegion<1>:$formula);
 }
 
 def Tile_EpilogueOp : Tile_ValueOp<"epilogue", Tile_Epilogue,
@@ -360,6 +374,23 @@ def Tile_OrderedOp : Tile_RegionOp<"ordered"> {
   }];
 }
 
+def Tile_ApplyOp : Tile_Op<"apply", [AttrSizedOperandSegments]> {
+  let summary = "Rewrites a warpgroup's rows of a buffer by a prologue";
+  let description = [{
+    ```mlir
+    tile.apply %scaled[%m + %group * 64, %chunk * 64] -> %a[%group * 64] rows 64
+    ```
+
+    The coordinates say where in the prologue's tensor those rows were loaded from: a row, counted over all dimensions
+    but the last, and a column. What falls outside the tensor stays as it is. A `tile.publish` must follow.
+  }];
+  let arguments = (ins Tile_Prologue:$prologue, Variadic<Index>:$indices, Tile_Buffer:$buffer,
+                       Variadic<Index>:$row_indices, Tile_Map:$at, Tile_Map:$row, I64Attr:$rows);
+  let assemblyFormat = [{
+    $prologue `` custom<Indices>($indices, $at) `->` $buffer `` custom<Indices>($row_indices, $row) `rows` $rows attr-dict
+  }];
+}
+
 def Tile_AccumulatorOp : Tile_ValueOp<"accumulator", Tile_Accumulator,
     (ins Convoy_Keyword:$unit, UnitAttr:$zeroed, TypeAttr:$type),
     "custom<Keyword>($unit) (`zeroed` $zeroed^)? attr-dict `:` $type"> {
@@ -481,7 +512,7 @@ def Tile_HoldOp : Tile_Op<"hold"> {
 }
 
 def Tile_PublishOp : Tile_Op<"publish"> {
-  let summary = "Waits until the warpgroup's `wgmma`s can read all that it has kept";
+  let summary = "Waits until the warpgroup's `wgmma`s can read all that it has kept or rewritten";
   let assemblyFormat = "attr-dict";
 }
 

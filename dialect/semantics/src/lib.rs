@@ -31,7 +31,7 @@ pub use formula::{Formula, Map, MapOperand, Step};
 pub use fp8_sums::Fp8Sums;
 pub use fusion::{
     Amax, ChainInput, ChainLayer, ColumnReduction, ColumnReductions, ConvolutionChain, Fusion,
-    InvertedResidual, Node, Normalized, PooledConvolution, Residual, WithAmax,
+    InvertedResidual, Node, Normalized, PooledConvolution, Residual, WithAmax, WithPrologue,
 };
 pub use gemm::{GemmForm, ImplicitGemm, Phase, SplitK, Sweep};
 pub use layout::{DimOrder, Layout};

@@ -42,6 +42,7 @@ pub struct Kernel {
     pub views: Vec<View>,
     pub pipelines: Vec<Pipeline>,
     pub buffers: Vec<Buffer>,
+    pub prologues: Vec<Prologue>,
     pub epilogues: Vec<Epilogue>,
     pub amax: Option<Amax>,
     pub roles: Vec<Role>,
@@ -61,6 +62,7 @@ impl Kernel {
             views: Vec::new(),
             pipelines: Vec::new(),
             buffers: Vec::new(),
+            prologues: Vec::new(),
             epilogues: Vec::new(),
             amax: None,
             roles: Vec::new(),
@@ -233,6 +235,19 @@ pub struct Buffer {
     pub transposed: bool,
     /// The bytes of a swizzled line. Without it lines are padded, so that neighbours start in different banks.
     pub swizzle: Option<usize>,
+}
+
+/// `tile.prologue`: what an operand's elements become once they are loaded.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Prologue {
+    pub site: Site,
+    pub name: Name,
+    pub tensor: usize,
+    /// The tensors behind the map's operands.
+    pub operands: Vec<usize>,
+    /// Its formula takes the loaded element first.
+    pub map: Map,
 }
 
 /// `tile.epilogue`: how accumulators become elements of a result.

@@ -44,6 +44,7 @@ pub enum TileOp {
 
     Load(Load),
     CopyAsync(CopyAsync),
+    Apply(Apply),
 
     Accumulator(Accumulator),
     Mma(Mma),
@@ -93,6 +94,7 @@ impl TileOp {
             Self::CopyAsync(copy) => {
                 copy.at.iter().chain(copy.guard.iter().flat_map(Condition::sides)).collect()
             }
+            Self::Apply(apply) => apply.at.iter().chain([&apply.to.first]).collect(),
             Self::Keep { to, .. } => vec![&to.first],
             Self::Mma(mma) => mma.operands.iter().map(|rows| &rows.first).collect(),
             _ => Vec::new(),
@@ -126,6 +128,15 @@ pub struct CopyAsync {
     /// The iotas along the buffer's rows and along its K.
     pub over: [Var; 2],
     pub guard: Option<Condition>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Apply {
+    pub prologue: usize,
+    /// The row and the column of the prologue's tensor that the first line starts at.
+    pub at: [Index; 2],
+    pub to: Rows,
+    pub rows: usize,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -8,6 +8,7 @@ pub mod explain;
 mod group_amax;
 mod group_chains;
 mod group_norms;
+mod group_prologues;
 mod group_reductions;
 mod options;
 mod pipelines;
@@ -37,6 +38,7 @@ pub fn declarations() -> Vec<Declaration> {
         Declaration::pass::<group_amax::GroupAmax>(),
         Declaration::pass::<group_norms::GroupNorms>(),
         Declaration::pass::<group_reductions::GroupReductions>(),
+        Declaration::pass::<group_prologues::GroupPrologues>(),
         Declaration::pass::<batch_maps::BatchMaps>(),
         Declaration::pass::<group_chains::GroupChains>(),
         Declaration::pass::<share_filters::ShareFilters>(),

@@ -31,13 +31,13 @@ pub(crate) fn before_choices(options: &Options) -> Vec<String> {
     // Ahead of the fusions, which take in its conversions.
     let widen = format!("conv-widen-fp8{{{}}},conv-fuse-epilogue", options.machine.options());
     let first = OPTIMIZE.replacen("conv-fuse-epilogue", &widen, 1);
-    let has_chains = options.machine.target == Target::Sm90a && options.backend != Route::Cudnn;
-    let chains = has_chains.then(|| format!("conv-group-chains{{{}}}", options.machine.options()));
+    let is_for_hopper = options.machine.target == Target::Sm90a && options.backend != Route::Cudnn;
+    let [prologues, chains] = ["conv-group-prologues", "conv-group-chains"]
+        .map(|pass| is_for_hopper.then(|| format!("{pass}{{{}}}", options.machine.options())));
+    let unchained = [split(&first), split(&last), Vec::from_iter(prologues.as_deref())].concat();
     let expand = |pass| match pass {
-        "default" => {
-            [split(&first), split(&last), Vec::from_iter(chains.as_deref()), vec!["conv-batch-maps"]].concat()
-        }
-        UNCHAINED => [split(&first), split(&last), vec!["conv-batch-maps"]].concat(),
+        "default" => [&unchained[..], chains.as_deref().as_slice(), &["conv-batch-maps"]].concat(),
+        UNCHAINED => [&unchained[..], &["conv-batch-maps"]].concat(),
         _ => vec![pass],
     };
     split(options.pipeline.unwrap_or("default")).into_iter().flat_map(expand).map(str::to_owned).collect()

@@ -180,6 +180,13 @@ impl<'c> Reader<'c> {
                 });
                 kernel.buffers.len()
             }
+            "tile.prologue" => {
+                let extras = operands[1..].to_vec();
+                let types = extras.iter().map(|&extra| kernel.tensor(extra).clone()).collect_vec();
+                let map = formula::decode(op, &types)?.context("needs a region")?;
+                kernel.prologues.push(Prologue { site, name, tensor: operands[0], operands: extras, map });
+                kernel.prologues.len()
+            }
             "tile.epilogue" => {
                 let extras = operands[1..].to_vec();
                 let map = formula::decode(

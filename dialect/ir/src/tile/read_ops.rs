@@ -150,6 +150,12 @@ impl<'c> Reader<'c> {
                 over: [operands.var()?, operands.var()?],
                 guard: has(op, "condition").then(|| operands.condition()).transpose()?,
             }),
+            "apply" => TileOp::Apply(Apply {
+                prologue: operands.number("prologue")?,
+                at: operands.exactly("at")?,
+                to: operands.rows("row")?,
+                rows: op.get("rows")?,
+            }),
             "accumulator" => {
                 let (ty, shape) = matrix(op)?;
                 let unit = keyword(op, "unit")?.context("needs a unit")?;

@@ -14,6 +14,7 @@ pub struct Written<'a, 'c> {
     pub views: Vec<Value<'c>>,
     pub pipelines: Vec<Value<'c>>,
     pub buffers: Vec<Value<'c>>,
+    pub prologues: Vec<Value<'c>>,
     pub epilogues: Vec<Value<'c>>,
     /// Those that have a number, by it.
     pub values: HashMap<usize, Value<'c>>,
@@ -70,6 +71,7 @@ impl<'c> Builder<'c> {
             views: Vec::new(),
             pipelines: Vec::new(),
             buffers: Vec::new(),
+            prologues: Vec::new(),
             epilogues: Vec::new(),
             values: (0..).zip(arguments).collect(),
         };
@@ -119,12 +121,25 @@ impl<'c> Written<'_, 'c> {
                 .attribute("type", builder.context().tensor_type(&ty));
             self.buffers.push(draft.finish().result());
         }
+        for Prologue { name, tensor, operands, map, .. } in &self.kernel.prologues {
+            let op = defining(builder, "prologue", name)
+                .operands(&[self.tensors[*tensor]])
+                .operands(&convoy_semantics::permute(&self.tensors, operands))
+                .data("argument_names", self.argument_names("value", operands))
+                .regions(1)
+                .finish();
+            formula::encode(op, map);
+            self.prologues.push(op.result());
+        }
         self.kernel.epilogues.iter().for_each(|epilogue| self.epilogue(builder, epilogue));
         if let Some(amax) = &self.kernel.amax {
             let draft = builder
                 .draft("tile.amax")
                 .operands(&[self.epilogues[amax.epilogue], self.tensors[amax.result]])
-                .data("argument_names", self.argument_names("sum", &self.kernel.epilogues[amax.epilogue]));
+                .data(
+                    "argument_names",
+                    self.argument_names("sum", &self.kernel.epilogues[amax.epilogue].operands),
+                );
             formula::encode(
                 draft.regions(1).finish(),
                 &Map { operands: Vec::new(), formula: amax.formula.clone() },
@@ -132,32 +147,29 @@ impl<'c> Written<'_, 'c> {
         }
     }
 
-    /// The names of a region's first argument, and then of an element of each of an epilogue's operands.
-    fn argument_names(&self, first: &str, epilogue: &Epilogue) -> Vec<String> {
-        let extras =
-            epilogue.operands.iter().map(|&operand| format!("one_{}", self.kernel.named_tensor(operand).0.0));
+    /// The names of a region's first argument, and then of an element of each of these tensors.
+    fn argument_names(&self, first: &str, tensors: &[usize]) -> Vec<String> {
+        let extras = tensors.iter().map(|&tensor| format!("one_{}", self.kernel.named_tensor(tensor).0.0));
         [first.to_owned()].into_iter().chain(extras).collect()
     }
 
     fn epilogue(&mut self, builder: Builder<'c>, epilogue: &Epilogue) {
-        let extras =
-            epilogue.operands.iter().map(|&operand| format!("one_{}", self.kernel.named_tensor(operand).0.0));
-        let names = |first: &str| [first.to_owned()].into_iter().chain(extras.clone());
         let op = defining(builder, "epilogue", &epilogue.name)
             .operands(&[self.tensors[epilogue.result]])
             .operands(&convoy_semantics::permute(&self.tensors, &epilogue.operands))
             .data("sizes", &epilogue.sizes)
-            .data("argument_names", names("sum").collect_vec())
+            .data("argument_names", self.argument_names("sum", &epilogue.operands))
             .regions(1)
             .finish();
         epilogue.map.iter().for_each(|map| formula::encode(op, map));
         self.epilogues.push(op.result());
         for reduction in &epilogue.reductions {
+            let names = self.argument_names("value", &epilogue.operands);
             let draft = builder
                 .draft("tile.reduction")
                 .data("kind", if reduction.is_mean { ReduceKind::Mean } else { ReduceKind::Sum })
                 .operands(&[op.result(), self.tensors[reduction.result]])
-                .data("argument_names", names("value").take(reduction.formula.arguments.len()).collect_vec());
+                .data("argument_names", &names[..reduction.formula.arguments.len()]);
             formula::encode(
                 draft.regions(1).finish(),
                 &Map { operands: Vec::new(), formula: reduction.formula.clone() },

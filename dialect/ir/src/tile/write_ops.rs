@@ -123,6 +123,12 @@ impl<'c> Written<'_, 'c> {
                     None => groups.group(&[]).segmented(),
                 }
             }
+            TileOp::Apply(Apply { prologue, at, to, rows }) => groups
+                .one(self.prologues[*prologue])
+                .indices("at", at)
+                .rows("row", to)
+                .segmented()
+                .data("rows", rows),
             TileOp::Accumulator(Accumulator { unit, shape, element, zeroed, .. }) => {
                 let ty = builder.context().tensor_type(&TensorType::new(*element, *shape));
                 groups

@@ -2,7 +2,9 @@
 
 use super::sample::choose;
 use super::{Expected, Leeway, Sample, Site, expect, expect_at};
-use crate::{Axis, ChainInput, Convolution, ConvolutionChain, Direction, Fusion, Op, Tensor, TensorType};
+use crate::{
+    Axis, ChainInput, Convolution, ConvolutionChain, Direction, Fusion, Op, Tensor, TensorType, WithPrologue,
+};
 use anyhow::Result;
 use itertools::Itertools;
 
@@ -17,6 +19,15 @@ impl Sample {
         places: usize,
         leeway: Leeway,
     ) -> Result<Option<Vec<Self>>> {
+        if let Ok(WithPrologue { prologue, op: Op::Convolution(problem) }) = WithPrologue::read(fusion)
+            && !problem.has_empty_tensor()
+        {
+            let exact = arguments.iter().cloned().map(Expected::from).collect_vec();
+            let (own, others) = exact.split_at(prologue.operands.len());
+            let image = Self::of_map(&prologue, own, fusion.nodes[0].ty.clone(), places, leeway)?;
+            let sums = image.pointwise_sums(&problem, &others[0], leeway)?;
+            return Ok(Some(vec![sums.after_epilogue(&problem, &others[1..], None, leeway)?]));
+        }
         if fusion.nodes.is_empty()
             || !fusion.nodes.iter().all(|node| node.ty.count() > 0 && keeps_images_apart(&node.op))
         {

@@ -23,7 +23,7 @@ pub struct RegionSample {
 }
 
 impl RegionSample {
-    /// A single op, a chain, or a convolution with reductions of its columns, is sampled as by [`Sample::new`]. Of
+    /// A single op, a chain, or a convolution with a prologue or with reductions, is sampled as by [`Sample::new`]. Of
     /// other convolutions and pools two images are computed, and any other fusion is computed in full.
     pub fn new(fusion: &Fusion, operands: &[Tensor], places: usize, leeway: Leeway) -> Result<Self> {
         let types = fusion.result_types();

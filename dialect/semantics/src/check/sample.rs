@@ -5,7 +5,7 @@ use crate::random::Random;
 use crate::reference::convolution::{Rows, row_sums};
 use crate::reference::elementwise::operand_indices;
 use crate::{
-    Conversion, Convolution, ElementType, Map, MapOperand, Op, ReduceKind, Scalar, ScalarOp, Tensor,
+    Conversion, Convolution, ElementType, Formula, Map, MapOperand, Op, ReduceKind, Scalar, ScalarOp, Tensor,
     TensorType, Unary,
 };
 use anyhow::{Result, ensure};
@@ -79,21 +79,25 @@ impl Sample {
         let ty = problem.result_type();
         let Some(epilogue) = &problem.epilogue else { return Ok(Self { ty, indices, expected: sums }) };
 
-        let mut gathered = vec![sums];
-        for (at, (operand, own)) in operands.iter().zip(operand_indices(epilogue, &ty.shape)).enumerate() {
-            if sampled == Some(at) {
-                gathered.push(operand.clone());
-                continue;
-            }
-            let flat = TensorType::new(operand.value.ty().element, [indices.len()]);
-            gathered.push(Tensor::from_fn(flat, |position| operand.value.get(own(indices[position]))).into());
-        }
-        let whole = gathered.iter().map(|operand| MapOperand::whole(operand.value.ty().clone())).collect();
-        let map = Op::Map {
-            shape: vec![indices.len()],
-            map: Map { operands: whole, formula: epilogue.formula.clone() },
-        };
-        Ok(Self { expected: expect_at(&map, &gathered, leeway, Site::default())?, ty, indices })
+        let given = |at: usize| (sampled == Some(at)).then(|| operands[at].clone());
+        let gathered = gather(epilogue, operands, &ty, &indices, given);
+        let expected = apply(&epilogue.formula, &[vec![sums], gathered].concat(), leeway)?;
+        Ok(Self { expected, ty, indices })
+    }
+
+    /// A map's result at about `places` pixels of a channels-last tensor, in every channel.
+    pub(super) fn of_map(
+        map: &Map,
+        operands: &[Expected],
+        ty: TensorType,
+        places: usize,
+        leeway: Leeway,
+    ) -> Result<Self> {
+        let width = ty.shape[ty.rank() - 1];
+        let pixels = choose(ty.count() / width, places).into_iter();
+        let indices = pixels.flat_map(|pixel| (pixel * width..).take(width)).collect_vec();
+        let expected = apply(&map.formula, &gather(map, operands, &ty, &indices, |_| None), leeway)?;
+        Ok(Self { expected, ty, indices })
     }
 
     /// The largest magnitude among the sampled elements, as this type.
@@ -130,6 +134,31 @@ impl Sample {
     pub fn compare_by(&self, actual: impl Fn(usize) -> Scalar + Sync) -> Report {
         self.judge_by(actual).report
     }
+}
+
+/// The elements of a map's operands that meet at these indices of its result, unless they are `given` already.
+fn gather(
+    map: &Map,
+    operands: &[Expected],
+    result: &TensorType,
+    indices: &[usize],
+    given: impl Fn(usize) -> Option<Expected>,
+) -> Vec<Expected> {
+    let each = operands.iter().zip(operand_indices(map, &result.shape)).enumerate();
+    each.map(|(at, (operand, own))| {
+        let flat = TensorType::new(operand.value.ty().element, [indices.len()]);
+        given(at).unwrap_or_else(|| {
+            Tensor::from_fn(flat, |position| operand.value.get(own(indices[position]))).into()
+        })
+    })
+    .collect()
+}
+
+/// A formula of lists of one length.
+fn apply(formula: &Formula, lists: &[Expected], leeway: Leeway) -> Result<Expected> {
+    let operands = lists.iter().map(|list| MapOperand::whole(list.value.ty().clone())).collect();
+    let map = Map { operands, formula: formula.clone() };
+    expect_at(&Op::Map { shape: lists[0].value.ty().shape.clone(), map }, lists, leeway, Site::default())
 }
 
 pub(super) fn choose(count: usize, wanted: usize) -> Vec<usize> {

@@ -3,6 +3,7 @@
 mod amax;
 mod chain;
 mod columns;
+mod prologue;
 mod random_chain;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ mod windowed;
 pub use amax::{Amax, WithAmax};
 pub use chain::{ChainInput, ChainLayer, ConvolutionChain, Residual};
 pub use columns::{ColumnReduction, ColumnReductions};
+pub use prologue::WithPrologue;
 pub use windowed::{InvertedResidual, PooledConvolution};
 
 use crate::{Op, TensorType, permute};

@@ -1,11 +1,15 @@
 //! Seeded chains of convolutions, for tests and for the fuzzer.
 
-use super::{ChainLayer, ConvolutionChain, InvertedResidual, PooledConvolution, Residual};
+use super::{
+    ChainLayer, ConvolutionChain, Fusion, InvertedResidual, PooledConvolution, Residual, WithPrologue,
+};
 use crate::ElementType::{BF16, F16, I8};
 use crate::random::Random;
 use crate::{
     Axis, Binary, Conversion, Convolution, Formula, Map, MapOperand, Pool, PoolKind, ScalarOp, TensorType,
+    Unary, permute,
 };
+use anyhow::Result;
 use itertools::Itertools;
 
 /// A 1×1 convolution of an image of this type.
@@ -104,6 +108,32 @@ impl Random {
             project: projects.then(|| self.with_any_epilogue(project)),
             depthwise,
         }
+    }
+
+    /// A 1×1 convolution in f16 or bf16 after scales, shifts and an activation, on images with sides up to `longest`.
+    /// Its channels are among `widths`.
+    pub fn convolution_with_prologue(&mut self, longest: usize, widths: &[usize]) -> Result<Fusion> {
+        let sides = (0..self.between(1..=2)).map(|_| self.between(4..=longest)).collect_vec();
+        let shape = [vec![self.between(1..=3)], sides, vec![self.pick(widths)]].concat();
+        let image = TensorType::new(self.pick(&[F16, BF16]), shape);
+        let last = image.rank() - 1;
+        let mut operands = vec![MapOperand::whole(image.clone())];
+        for _ in 0..self.between(0..=3) {
+            let dims = self.pick(&[vec![last], vec![last], vec![0, last], vec![1], vec![]]);
+            operands
+                .push(MapOperand { ty: TensorType::new(image.element, permute(&image.shape, &dims)), dims });
+        }
+        let mut formula = Formula::new(vec![image.element; operands.len()]);
+        for operand in 1..operands.len() {
+            formula
+                .push(ScalarOp::Binary(self.pick(&[Binary::Mul, Binary::Add])), &[formula.result, operand])?;
+        }
+        let activation = self.pick(&[ScalarOp::relu(image.element), ScalarOp::Unary(Unary::Neg)]);
+        formula.push(activation, &[formula.result])?;
+        let filters = self.pick(&[widths, &[3, 20]].concat());
+        let problem = self.with_any_epilogue(pointwise(&image, filters));
+        WithPrologue { prologue: Map { operands, formula }, op: problem.clone().into() }
+            .to_fusion(&problem.operand_types())
     }
 
     /// A first layer in f16, bf16 or int8 and its pool, on images with sides up to `longest`.

@@ -32,7 +32,7 @@ pub struct Agent<'a> {
     pub known_to_each: Clock,
     /// How many multiplications and stores it has started.
     pub started: u64,
-    /// How many accumulators it has kept.
+    /// How many times it has written shared memory itself.
     pub kept: u64,
     /// For each transient that it holds, the elements in the order of its registers, with their indices.
     pub held: HashMap<usize, Finished>,
@@ -141,6 +141,7 @@ impl<'a> Agent<'a> {
             TileOp::Ordered(body) => self.ordered(body).await?,
             TileOp::Load(load) => self.load(load)?,
             TileOp::CopyAsync(copy) => self.copy_async(copy)?,
+            TileOp::Apply(apply) => self.apply(apply)?,
             TileOp::Accumulator(accumulator) => {
                 self.accumulators.insert(accumulator.id, Registers::new(accumulator));
             }

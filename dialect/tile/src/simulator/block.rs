@@ -139,6 +139,14 @@ impl Memory {
         Ok(())
     }
 
+    /// Records a change of rows that have been loaded, unless it races.
+    pub fn rewrite(&mut self, rows: Range<usize>, event: Event, known: &Clock) -> Result<(), Hazard> {
+        if self.rows[rows.clone()].iter().any(|row| !row.is_loaded) {
+            return Err(Hazard::Empty);
+        }
+        self.write(rows, true, event, known)
+    }
+
     /// A read by this agent that is not known to have ended.
     pub fn unfinished_read(&self, agent: usize, known: &Clock) -> Option<Site> {
         self.rows

@@ -7,7 +7,7 @@ use crate::{Kernel, Site};
 pub enum Source {
     /// An agent's multiplications and stores.
     Agent(usize),
-    /// An agent's writes by `tile.keep`.
+    /// An agent's writes by `tile.keep` and `tile.apply`.
     Kept(usize),
     /// The fills of one stage of a pipeline by TMA.
     Stage { pipeline: usize, stage: usize },

@@ -32,20 +32,24 @@ fn to_tf32(value: f64) -> f64 {
 }
 
 impl Agent<'_> {
+    /// The current stage of a buffer, which a consumer must hold.
+    pub fn held_stage(&self, buffer: usize) -> Result<usize, Fault> {
+        let Some(pipeline) = self.kernel.buffers[buffer].pipeline else { return Ok(0) };
+        let cursor = &self.cursors[pipeline];
+        let (stage, _) = self.place(pipeline, cursor.read);
+        if self.kernel.pipelines[pipeline].engine != Engine::CpAsync
+            && !cursor.held.contains_key(&cursor.read)
+        {
+            let stage = self.describe(pipeline, stage);
+            return Err(self.fault(format!("race: {} reads {stage} without holding it: tile.wait must come first, and tile.release after", self.name())));
+        }
+        Ok(stage)
+    }
+
     /// `count` rows of a buffer, in the current stage.
     fn read(&self, Rows { buffer, first }: &Rows, count: usize) -> Result<Vec<f64>, Fault> {
         let declared = &self.kernel.buffers[*buffer];
-        let mut stage = 0;
-        if let Some(pipeline) = declared.pipeline {
-            let cursor = &self.cursors[pipeline];
-            stage = self.place(pipeline, cursor.read).0;
-            if self.kernel.pipelines[pipeline].engine != Engine::CpAsync
-                && !cursor.held.contains_key(&cursor.read)
-            {
-                let stage = self.describe(pipeline, stage);
-                return Err(self.fault(format!("race: {} reads {stage} without holding it: tile.wait must come first, and tile.release after", self.name())));
-            }
-        }
+        let stage = self.held_stage(*buffer)?;
         let first = self.value(first) as usize;
         let memory = &mut self.block().memory[*buffer][stage];
         let event = self.event(Source::Agent(self.number), self.started);

@@ -10,6 +10,7 @@ mod clock;
 mod compute;
 mod loads;
 mod pipeline;
+mod prologue;
 mod results;
 
 use crate::{Fault, Kernel, Site};

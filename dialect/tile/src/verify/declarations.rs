@@ -15,6 +15,7 @@ impl Kernel {
         self.views.iter().try_for_each(|it| it.site.blame(self.verify_view(it)))?;
         self.pipelines.iter().try_for_each(|it| it.site.blame(self.verify_pipeline(it)))?;
         self.buffers.iter().try_for_each(|it| it.site.blame(self.verify_buffer(it)))?;
+        self.prologues.iter().try_for_each(|it| it.site.blame(self.verify_prologue(it)))?;
         (0..)
             .zip(&self.epilogues)
             .try_for_each(|(number, it)| it.site.blame(self.verify_epilogue(number, it)))?;

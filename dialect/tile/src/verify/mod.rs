@@ -4,6 +4,7 @@ mod declarations;
 mod fp8;
 mod handover;
 mod ops;
+mod prologue;
 
 use crate::{Fault, Grid, Kernel, Role, RoleKind, Site, TileOp};
 use anyhow::{Result, bail, ensure};

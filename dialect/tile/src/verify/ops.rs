@@ -54,7 +54,7 @@ impl Verifier<'_> {
             }
             Promote { .. } => &["consumer"],
             Release { .. } | Ordered(_) | MmaGroup(_) | MmaWait(_) => &["consumer"],
-            Keep { .. } | Hold { .. } | Publish => &["consumer"],
+            Apply(_) | Keep { .. } | Hold { .. } | Publish => &["consumer"],
             Shift { .. } | Send { .. } | Receive { .. } | Total { .. } => &["consumer"],
         };
         let own = self.role.kind.into();
@@ -124,6 +124,7 @@ impl Verifier<'_> {
             }
             TileOp::Load(load) => self.load(load)?,
             TileOp::CopyAsync(copy) => self.copy(copy)?,
+            TileOp::Apply(apply) => self.apply(apply)?,
             TileOp::Accumulator(accumulator) => self.accumulator(accumulator)?,
             TileOp::Mma(mma) => self.mma(mma)?,
             TileOp::Promote { partial, total, row } => {

@@ -42,20 +42,23 @@ impl Arranged {
         self.before[operand].expand(expansion, value)
     }
 
-    /// The stages, in which this fusion of the GEMM has this schedule.
-    pub fn expansion(&self, fusion: Fusion, schedule: Schedule) -> Result<Expansion> {
+    /// The stages, in which this fusion of the GEMM has this schedule. Operands between the image and the filter are a
+    /// prologue's.
+    pub fn expansion(&self, fusion: Fusion, schedule: Schedule, filter: usize) -> Result<Expansion> {
         let epilogues = [
             self.gemm.epilogue.as_ref(),
             self.total.as_ref().and_then(|it| it.1.as_ref()),
             self.finish.as_ref(),
         ];
-        let extras = (2..).take(epilogues.iter().flatten().map(|map| map.operands.len()).sum()).collect_vec();
+        let extras =
+            (filter + 1..).take(epilogues.iter().flatten().map(|map| map.operands.len()).sum()).collect_vec();
         let with_extras =
             |first: &[usize], stage: usize| [first, epilogues[stage].map_or(&[], |_| &extras)].concat();
 
-        let mut expansion = Expansion::new(2 + extras.len());
-        let operands: Vec<_> =
-            (0..2).map(|operand| self.expand_operand(&mut expansion, operand, operand)).try_collect()?;
+        let mut expansion = Expansion::new(filter + 1 + extras.len());
+        let mut operands = (0..=filter).collect_vec();
+        operands[0] = self.expand_operand(&mut expansion, 0, 0)?;
+        operands[filter] = self.expand_operand(&mut expansion, 1, filter)?;
         let mut results = expansion.push(fusion, Some(schedule), with_extras(&operands, 0));
         if let Some((sums, epilogue)) = &self.total {
             let (total, schedule) = split_k_total(&self.gemm.result_type(), *sums, epilogue.as_ref())?;

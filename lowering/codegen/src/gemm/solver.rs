@@ -1,6 +1,6 @@
 //! What makes a tensor-core family a [`Solver`]: first its convolution becomes a GEMM, and then that a tile kernel.
 
-use super::{Arranged, Arrangement, GemmProblem, Sink, Tiling};
+use super::{Arranged, Arrangement, GemmProblem, Prologue, Sink, Tiling};
 use crate::kernel::{Port, View};
 use crate::lower_tile::TileGenerator;
 use crate::plan::{Expansion, Plan, Resolved, Slot, Solver, schedule_of};
@@ -40,6 +40,11 @@ pub trait GemmSolver: Copy + Serialize + DeserializeOwned + 'static {
     /// The kernel for a GEMM, or why there is none.
     fn kernel(&self, gemm: &ImplicitGemm, reductions: &[ColumnReduction], atom: Atom)
     -> Result<Self::Kernel>;
+
+    /// The same kernel with a prologue, which [`Prologue::declare`] will add to it.
+    fn with_prologue(_: Self::Kernel, _: &Prologue) -> Result<Self::Kernel> {
+        bail!("takes no map ahead of its convolution")
+    }
 
     /// The same schedule, with the defaults that its kernel has settled.
     fn resolved(&self, kernel: &Self::Kernel) -> Self;
@@ -109,7 +114,12 @@ fn settle<S: GemmSolver>(
         "takes reductions only with no split_k, merge or filter gradient"
     );
     let kernel = schedule.on_gemm().kernel(&arranged.gemm, &problem.reductions, atom)?;
-    Ok((arranged, kernel))
+    let Some(prologue) = &problem.prologue else { return Ok((arranged, kernel)) };
+    ensure!(
+        arranged.before[0].stages.is_empty() && arranged.gemm.sweeps.is_empty(),
+        "takes a map only of an image whose channels are a multiple of 16 bytes"
+    );
+    Ok((arranged, S::with_prologue(kernel, prologue)?))
 }
 
 /// The tile kernel for the GEMM of a problem.
@@ -130,6 +140,7 @@ fn write<S: GemmSolver>(kernel: &S::Kernel, arranged: &Arranged, problem: &GemmP
         result: operands.len() + 1,
         formula: amax.of(&epilogue.formula),
     });
+    problem.prologue.iter().for_each(|prologue| prologue.declare(&mut written));
     written.verify()?;
     Ok(written)
 }
@@ -145,6 +156,7 @@ impl<S: GemmSolver> Solver for S {
     fn applies(problem: &GemmProblem, machine: &Machine) -> Result<()> {
         let (element, correlates) = kind(&problem.op)?;
         let atom = S::atom(element, machine)?;
+        problem.prologue.iter().try_for_each(Prologue::validate)?;
         ensure!(
             !correlates || atom.transposes,
             "takes no filter gradient in {element}, which {} cannot transpose",
@@ -190,7 +202,7 @@ impl<S: GemmSolver> Solver for S {
     }
 
     fn resolve(&self, problem: &GemmProblem, machine: &Machine, constants: &[bool]) -> Result<Resolved> {
-        let (arranged, kernel) = settle(self, problem, machine, constants[1])?;
+        let (arranged, kernel) = settle(self, problem, machine, constants[problem.filter()])?;
         let written = write::<S>(&kernel, &arranged, problem)?;
         let resources =
             Resources::new(written.threads(), Some(kernel.registers()), written.shared_memory().bytes);
@@ -201,7 +213,7 @@ impl<S: GemmSolver> Solver for S {
         let Ok((arranged, kernel)) = settle(self, problem, machine, false) else { return false };
         let is_the_gemms = match port {
             Port::Operand(0) => arranged.before[0].stages.is_empty(),
-            Port::Operand(1) => false,
+            Port::Operand(position) if position <= problem.filter() => false,
             Port::Operand(_) | Port::Result(_) => arranged.ends_with_gemm(),
         };
         is_the_gemms
@@ -218,8 +230,10 @@ impl<S: GemmSolver> Solver for S {
         if matches!(problem.op, Op::ImplicitGemm(_)) {
             return Ok(None);
         }
-        let (arranged, _) = settle(self, problem, machine, constants[1])?;
-        arranged.expansion(problem.around(&arranged.gemm)?, schedule_of(&self.on_gemm())?).map(Some)
+        let (arranged, _) = settle(self, problem, machine, constants[problem.filter()])?;
+        arranged
+            .expansion(problem.around(&arranged.gemm)?, schedule_of(&self.on_gemm())?, problem.filter())
+            .map(Some)
     }
 
     fn tile_kernel(&self, problem: &GemmProblem, machine: &Machine) -> Result<Option<Kernel>> {

@@ -30,7 +30,7 @@ fn every_arrangement_keeps_the_sums() {
             arranged.split(parts, 16).unwrap();
             let fusion = Fusion::of(arranged.gemm.clone(), &arranged.gemm.operand_types()).unwrap();
             let expansion = arranged
-                .expansion(fusion, Schedule { solver: "any".into(), fields: Default::default() })
+                .expansion(fusion, Schedule { solver: "any".into(), fields: Default::default() }, 1)
                 .unwrap();
             let found = expansion.evaluate(&operands, Clone::clone, |stage, given| {
                 stage.fusion.evaluate(given, reference::evaluate)

@@ -11,6 +11,11 @@ use itertools::Itertools;
 /// unless the `earlier` ones are none.
 pub fn multiply(w: &Writer, pipeline: usize, products: Vec<Mma>, earlier: &Index) {
     w.push(TileOp::Wait { pipeline, pending: None });
+    multiply_held(w, pipeline, products, earlier);
+}
+
+/// The same for a stage that has been waited for.
+pub fn multiply_held(w: &Writer, pipeline: usize, products: Vec<Mma>, earlier: &Index) {
     w.push(TileOp::MmaGroup(w.nested(|| products.into_iter().for_each(|mma| w.push(TileOp::Mma(mma))))));
     if earlier.most() > 0 {
         w.push(TileOp::MmaWait(1));

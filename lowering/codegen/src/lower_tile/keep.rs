@@ -16,7 +16,7 @@ const FIRST_BARRIER: usize = 8;
 
 /// Where TMA would put the byte at this offset among lines of so many bytes: the bits from 7 up flip those that count
 /// a line's pieces.
-fn swizzled(offset: Val, line: usize) -> Val {
+pub(super) fn swizzled(offset: Val, line: usize) -> Val {
     offset ^ ((offset >> 3) & (line - PIECE))
 }
 

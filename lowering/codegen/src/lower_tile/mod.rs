@@ -9,6 +9,7 @@ mod instructions;
 mod keep;
 mod panel;
 mod pipeline;
+mod prologue;
 mod role;
 mod store;
 mod tma;
@@ -77,7 +78,10 @@ impl<'a> TileGenerator<'a> {
         let is_reduction =
             kernel.epilogues.iter().flat_map(|it| &it.reductions).any(|it| it.result == tensor)
                 || kernel.amax.iter().any(|amax| amax.result == tensor);
-        !is_reduction && kernel.views.iter().filter(|view| view.tensor == tensor).all(stays_in_rows)
+        let is_prologues = kernel.prologues.iter().any(|prologue| prologue.operands.contains(&tensor));
+        !is_reduction
+            && !is_prologues
+            && kernel.views.iter().filter(|view| view.tensor == tensor).all(stays_in_rows)
     }
 
     /// What it needs beside its operands and results.

@@ -134,6 +134,7 @@ impl<'a, 'k> Lowering<'a, 'k> {
             }
             TileOp::Load(load) => self.load(load),
             TileOp::CopyAsync(copy) => self.copy_async(copy),
+            TileOp::Apply(apply) => self.apply(apply),
             TileOp::Accumulator(accumulator) => {
                 let zero = k.constant(accumulator.element, 0);
                 let is_pinned = accumulator.zeroed && accumulator.unit == Unit::Wgmma;

@@ -59,7 +59,7 @@ type Rewrite<'a, 'c> = &'a dyn Fn(Scheduled<'_, 'c>) -> Result<Option<Vec<Value<
 struct Walk<'a, 'c> {
     ir: &'a Rewriter<'c>,
     machine: &'a Machine,
-    starts_with: fn(&Op) -> bool,
+    rewrites: fn(&Op) -> bool,
     rewrite: Rewrite<'a, 'c>,
 }
 
@@ -89,7 +89,9 @@ impl<'c> Walk<'_, 'c> {
     fn operation(&self, op: Operation<'c>, is_constant: &dyn Fn(&Value<'c>) -> bool) -> Result<()> {
         let Some(fusion) = op.to_fusion().ok().filter(|_| !op.is_cudnn()) else { return Ok(()) };
         let normal = fusion.normalized();
-        if !solvers::needs_kernel(&normal.fusion) || !(self.starts_with)(&normal.fusion.nodes[0].op) {
+        if !solvers::needs_kernel(&normal.fusion)
+            || !normal.fusion.nodes.iter().any(|node| (self.rewrites)(&node.op))
+        {
             return Ok(());
         }
         let best = || Some(solvers::fusion_schedules(&fusion, self.machine).into_iter().next()?.schedule);
@@ -127,7 +129,7 @@ impl Pass for ConvertConvToImplicitGemm {
         Walk {
             ir,
             machine: &self.machine,
-            starts_with: |op| matches!(op, Op::Convolution(_)),
+            rewrites: |op| matches!(op, Op::Convolution(_)),
             rewrite: &rewrite,
         }
         .module()
@@ -147,7 +149,7 @@ impl Pass for ConvertImplicitGemmToTile {
         Walk {
             ir,
             machine: &self.machine,
-            starts_with: |op| matches!(op, Op::ImplicitGemm(_)),
+            rewrites: |op| matches!(op, Op::ImplicitGemm(_)),
             rewrite: &rewrite,
         }
         .module()

@@ -2,6 +2,7 @@
 
 use super::{Candidate, Copied, Explained, Floor, Move, Refusal, Report, describe};
 use crate::group_chains::CHAINED;
+use crate::group_prologues::AS_PROLOGUE;
 use convoy_codegen::Machine;
 use convoy_ir::{Failure, Pass, Rewriter};
 use itertools::Itertools;
@@ -37,8 +38,11 @@ impl Explained {
     /// The facts in words, by topic. A topic may have no lines.
     pub fn facts(&self) -> [(&'static str, Vec<String>); 6] {
         let fused = if self.fused.is_empty() { "nothing".to_owned() } else { self.fused.join(", ") };
-        let (chained, missed): (Vec<_>, Vec<_>) =
-            self.remarks.iter().cloned().partition(|it| it.starts_with(CHAINED));
+        let (chained, missed): (Vec<_>, Vec<_>) = self
+            .remarks
+            .iter()
+            .cloned()
+            .partition(|it| it.starts_with(CHAINED) || it.starts_with(AS_PROLOGUE));
         let moved = |Move { op, result, before, bytes }: &Move| {
             format!("a {op} to {result} {} it, {}", if *before { "before" } else { "after" }, size(*bytes))
         };

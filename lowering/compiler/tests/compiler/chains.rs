@@ -11,7 +11,8 @@ use convoy_semantics::{ConvolutionChain, Fusion, reference};
 use itertools::{Itertools, iproduct};
 use std::collections::HashSet;
 
-const SOLVERS: [&str; 3] = ["chain", "inverted", "pooled"];
+/// `hopper` stands for a convolution with a prologue.
+const SOLVERS: [&str; 4] = ["chain", "inverted", "pooled", "hopper"];
 
 /// A fusion in this solver's form. `scale` makes its images larger.
 fn fusion(random: &mut Random, solver: &str, scale: usize) -> Fusion {
@@ -20,6 +21,7 @@ fn fusion(random: &mut Random, solver: &str, scale: usize) -> Fusion {
             .chain(150 * scale * scale, &[16, 32, 48, 64, 80, 144, 272][..3 + 2 * scale.min(2)])
             .to_fusion(),
         "inverted" => random.inverted_residual(18 * scale, &[8, 16, 24, 40, 64, 96]).to_fusion(),
+        "hopper" => random.convolution_with_prologue(12 * scale, &[8, 16, 40, 64, 96, 264]),
         _ => random.pooled_convolution(24 * scale).to_fusion(),
     };
     fusion.unwrap()
@@ -75,6 +77,21 @@ fn every_form_of_chain_is_right_in_the_simulator() {
         ["reader", "sibling", "residual", "f16", "bf16", "i8", "accumulate", "halo", "resident_filters"]
     {
         assert!(seen.contains(wanted), "no chain has {wanted}");
+    }
+}
+
+#[test]
+fn prologues_are_right_in_the_simulator() {
+    let mlir = Mlir::new();
+    let mut random = Random::new(crate::seed());
+    let mut seen = HashSet::new();
+    for _ in 0..40 {
+        let trial = trial(&mut random, "hopper", 2, Target::Sm90a);
+        seen.extend(trial.1.iter().flat_map(|it| it.fields.keys().cloned()));
+        assert_right(fusion_choices(mlir.context(), &[trial]), Machine::new(Target::Sm90a), &mut random);
+    }
+    for wanted in ["cooperative", "ping_pong", "split_k", "cluster"] {
+        assert!(seen.contains(wanted), "no schedule has {wanted}");
     }
 }
 

@@ -9,9 +9,10 @@ use convoy_semantics::permute;
 impl Writer<'_> {
     /// A chain's ops: in a fusion, which then has its candidates whatever they gain, or left to be found.
     pub(super) fn chain(&mut self) -> Result<usize> {
-        let fusion = match self.random.between(0..=3) {
+        let fusion = match self.random.between(0..=4) {
             0 => self.random.inverted_residual(17, &[8, 16, 24]).to_fusion(),
             1 => self.random.pooled_convolution(16).to_fusion(),
+            2 => self.random.convolution_with_prologue(12, &[8, 16, 40, 80]),
             _ => self.random.chain(120, &[16, 16, 32, 48, 80]).to_fusion(),
         }?;
         let image = self.argument(&fusion.arguments[0]);

@@ -174,7 +174,10 @@ pub fn laid_out(tensor: &Tensor, buffer: &Buffer, gap: u8) -> Result<Tensor> {
 
 /// The number of pixels at which to compute a convolution.
 fn places(fusion: &Fusion, thorough: bool) -> usize {
-    let Some(Op::Convolution(convolution)) = fusion.nodes.first().map(|node| &node.op) else { return 0 };
+    let mut ops = fusion.nodes.iter().map(|node| &node.op);
+    let Some(Op::Convolution(convolution)) = ops.find(|op| matches!(op, Op::Convolution(_))) else {
+        return 0;
+    };
     let channel = convolution.layout.of(convolution.result_role()).channel();
     let channels = convolution.sums_type().shape[channel].max(1);
     let work = channels.saturating_mul(convolution.reduction_length());

@@ -186,8 +186,9 @@ impl Roles<'_> {
         let accumulator = match &self.feeds[position] {
             Feed::Gathered(product, loader) => {
                 let first_row = warpgroup * (product.tiling.m / product.cooperative);
-                let rounds = product.rounds(w, &layer.item(tile, slab));
-                product.main_loop(w, &for_slab(product, loader, slab), &first_row, &rounds)
+                let item = layer.item(tile, slab);
+                let rounds = product.rounds(w, &item);
+                product.main_loop(w, &for_slab(product, loader, slab), &item, &first_row, &rounds)
             }
             Feed::Pointwise(product, filter) => {
                 let sums = self.accumulator(product, false);

@@ -133,6 +133,7 @@ impl Chain {
             is_resident,
             sink,
             atom,
+            prologue: None,
             promotion: None,
             cooperative,
             ping_pong: 1,

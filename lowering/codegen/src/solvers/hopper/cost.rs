@@ -36,6 +36,9 @@ pub fn main_loop(kernel: &HopperKernel) -> Term {
     let waiting =
         if kernel.stages < kernel.most_steps() { LATENCY / (kernel.stages - 1) as f64 } else { 0.0 };
     let main = cycles::main_loop(cycles::products(tiling, tiling.n), lines, stages * waiting.max(120.0));
+    if let Some(prologue) = &kernel.prologue {
+        return Term::overlap([main, prologue.cycles(tiling, kernel.cooperative)]);
+    }
     match kernel.promotion {
         Some(promotion) => {
             Term::overlap([main, promotion.cycles(tiling, tiling.m / kernel.cooperative, stages)])

@@ -18,8 +18,10 @@
 //! | B for one tap and one chunk | streams past halo tiles, which have a short pipeline of their own |
 
 use super::cost;
-use crate::gemm::warpgroups::{self, fill, multiply, release};
-use crate::gemm::{GemmKernel, Halos, Item, Loader, NeededTaps, Promotion, Sink, Step, Taps, Tiling};
+use crate::gemm::warpgroups::{self, fill, multiply, multiply_held, release};
+use crate::gemm::{
+    GemmKernel, Halos, Item, Loader, NeededTaps, Prologue, Promotion, Sink, Step, Taps, Tiling,
+};
 use crate::target::Term;
 use convoy_bundle::Gpu;
 use convoy_tile::*;
@@ -32,6 +34,7 @@ pub struct HopperKernel {
     pub is_resident: bool,
     pub sink: Sink,
     pub atom: Atom,
+    pub prologue: Option<Prologue>,
     pub promotion: Option<Promotion>,
     pub cooperative: usize,
     pub ping_pong: usize,
@@ -217,7 +220,7 @@ impl HopperKernel {
         let output =
             |column, shape| Sink::output(w, &self.tiling, item, [first_row.clone(), column], shape, None);
         let early = self.tiling.cluster.is_none().then(|| output(0.into(), self.shape()));
-        let accumulator = self.main_loop(w, loader, first_row, rounds);
+        let accumulator = self.main_loop(w, loader, item, first_row, rounds);
         if let Some(output) = early {
             return w.push(TileOp::Store { accumulator, output });
         }
@@ -232,15 +235,23 @@ impl HopperKernel {
     }
 
     /// A warpgroup's sums for one item, from this row of the tile on. It holds no stage afterwards.
-    pub fn main_loop(&self, w: &Writer, loader: &Loader, first_row: &Index, rounds: &Index) -> Accumulator {
+    pub fn main_loop(
+        &self,
+        w: &Writer,
+        loader: &Loader,
+        item: &Item,
+        first_row: &Index,
+        rounds: &Index,
+    ) -> Accumulator {
         // The first round overwrites the accumulator, which saves zeroing it, unless there may be no round at all,
         // or a round is a loop of its own.
         let is_peeled = !self.tiling.gemm.has_empty_phase() && self.halo_stages().is_none();
         let accumulator =
             w.accumulator(self.atom.unit, self.shape(), self.atom.element.accumulator(), !is_peeled);
         let partials = self.promotion.map_or(Vec::new(), |promotion| promotion.partials(w, accumulator));
-        let round = |round: Index, is_first| {
-            self.round(w, loader, (accumulator, &partials), first_row, &round, is_first)
+        let round = |round: Index, is_first| match self.prologue {
+            Some(_) => self.step_with_prologue(w, loader, (accumulator, item), first_row, &round, is_first),
+            None => self.round(w, loader, (accumulator, &partials), first_row, &round, is_first),
         };
         let main_loop = || {
             if is_peeled {
@@ -260,6 +271,24 @@ impl HopperKernel {
         let is_held = |pipeline: &usize| self.promotion.is_none() || *pipeline != loader.pipelines[1];
         pipelines(loader).into_iter().filter(is_held).for_each(|pipeline| release(w, pipeline, rounds));
         accumulator
+    }
+
+    /// A 1×1 layer's round is one chunk, whose rows are rewritten before they are multiplied.
+    fn step_with_prologue(
+        &self,
+        w: &Writer,
+        loader: &Loader,
+        (accumulator, item): (Accumulator, &Item),
+        first_row: &Index,
+        chunk: &Index,
+        is_first: bool,
+    ) {
+        let [pipeline, _] = loader.pipelines;
+        let filter_row = self.halos.as_ref().map_or(0.into(), |halos| self.filter_row(halos, chunk, 0));
+        let product = loader.product(accumulator, [first_row.clone(), filter_row], is_first);
+        w.push(TileOp::Wait { pipeline, pending: None });
+        Prologue::apply(w, &self.tiling, item, chunk, product.operands[0].clone(), self.shape()[0]);
+        multiply_held(w, pipeline, vec![product], chunk);
     }
 
     /// Starts a round's multiplications, stage by stage.

@@ -4,7 +4,9 @@ mod cost;
 mod kernel;
 mod space;
 
-use crate::gemm::{Arranged, Arrangement, GemmSolver, Halos, Promotion, Sink, Tiling, box_width, warpgroups};
+use crate::gemm::{
+    Arranged, Arrangement, GemmSolver, Halos, Prologue, Promotion, Sink, Tiling, box_width, warpgroups,
+};
 use crate::target::Machine;
 use anyhow::{Result, ensure};
 use convoy_bundle::Gpu;
@@ -163,6 +165,7 @@ impl GemmSolver for Hopper {
             is_resident,
             sink,
             atom,
+            prologue: None,
             promotion,
             cooperative,
             ping_pong,
@@ -173,6 +176,10 @@ impl GemmSolver for Hopper {
         kernel.tiling.validate_tma(kernel.buffers()[0].rows)?;
         kernel.stages = warpgroups::stages(self.stages, kernel.room_for_stages(), kernel.most_steps())?;
         Ok(kernel)
+    }
+
+    fn with_prologue(kernel: HopperKernel, prologue: &Prologue) -> Result<HopperKernel> {
+        Ok(HopperKernel { prologue: Some(prologue.clone()), ..kernel })
     }
 
     fn resolved(&self, kernel: &HopperKernel) -> Self {
