@@ -65,3 +65,16 @@ func.func @data_not_in_the_file() -> tensor<2xf32> {
   %0 = arith.negf %c : tensor<2xf32>
   return %0 : tensor<2xf32>
 }
+
+// A constant comes to lie as it is read, and an argument stays as it is.
+// CHECK-LABEL: @read_in_step
+// CHECK: %[[C:.*]] = arith.constant dense<{{\[}}[1, 4], [2, 5], [3, 6]]>
+// CHECK: conv.map {{.*}} = %[[C]] dims [1, 2] : tensor<3x2xi32>, {{.*}} = %arg0 dims [2, 1] : tensor<2x3xi32>)
+func.func @read_in_step(%x: tensor<2x3xi32>) -> tensor<4x3x2xi32> {
+  %c = arith.constant dense<[[1, 2, 3], [4, 5, 6]]> : tensor<2x3xi32>
+  %0 = conv.map -> tensor<4x3x2xi32> (%a = %c dims [2, 1] : tensor<2x3xi32>, %b = %x dims [2, 1] : tensor<2x3xi32>) {
+    %1 = arith.addi %a, %b : i32
+    conv.yield %1 : i32
+  }
+  return %0 : tensor<4x3x2xi32>
+}

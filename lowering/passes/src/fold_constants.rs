@@ -1,15 +1,16 @@
 //! `--conv-fold-constants`.
 
-use crate::rewrite::erase_dead;
+use crate::rewrite::{erase_dead, map_of, open_op};
 use convoy_ir::{Builder, Failure, Operation, Pass, Rewriter, Value};
-use convoy_semantics::{Op, Scalar, Tensor, reference};
+use convoy_semantics::{MapOperand, Op, Scalar, Tensor, permute, reference};
 use itertools::Itertools;
 use std::collections::{HashMap, HashSet};
 
 /// Computes ops on constants at compile time
 ///
 /// Weights are transposed, padded and converted here, and only the last value of a chain is stored. A splat stays
-/// a splat, and a broadcast is never stored in full, nor is elementwise work on one. The pass is exact.
+/// a splat, and a broadcast is never stored in full, nor is elementwise work on one. A constant that a map or an epilogue
+/// would read across its rows is transposed. The pass is exact.
 ///
 ///     %w = arith.constant dense<[[1, 2], [3, 4]]>
 ///     %0 = conv.transpose %w dims [1, 0]            →   %0 = arith.constant dense<[[1, 3], [2, 4]]>
@@ -82,8 +83,33 @@ impl Pass for FoldConstants {
             }
         }
         folded.into_iter().for_each(|(operation, constant)| ir.replace(operation, constant));
-        Ok(())
+        ir.operations().try_for_each(|operation| read_in_step(ir, operation))
     }
+}
+
+/// Gives the constants of a map or an epilogue their dimensions in the result's order.
+fn read_in_step<'c>(ir: &Rewriter<'c>, operation: Operation<'c>) -> Result<(), Failure<'c>> {
+    let Some(mut op) = open_op(operation) else { return Ok(()) };
+    let Some(map) = map_of(&mut op) else { return Ok(()) };
+    let builder = Builder::before(operation);
+    let mut operands = operation.operands();
+    for (operand, value) in map.operands.iter_mut().rev().zip(operands.iter_mut().rev()) {
+        if operand.varying_dims().is_sorted() || !value.is_constant() || value.splat().is_some() {
+            continue;
+        }
+        let permutation = (0..operand.dims.len()).sorted_by_key(|&dim| operand.dims[dim]).collect_vec();
+        let dims = permute(&operand.dims, &permutation);
+        let transposed =
+            value.constant().and_then(|it| reference::evaluate(&Op::Transpose { permutation }, &[it]));
+        if let Ok(transposed) = transposed {
+            *value = builder.constant(&transposed);
+            *operand = MapOperand { ty: transposed.ty().clone(), dims };
+        }
+    }
+    if operands != operation.operands() {
+        ir.replace(operation, builder.op(op, &operands)?);
+    }
+    Ok(())
 }
 
 impl FoldConstants {

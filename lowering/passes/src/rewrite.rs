@@ -1,7 +1,7 @@
 //! Small steps that several passes take.
 
 use convoy_ir::{Builder, Failure, Operation, Rewriter, Value};
-use convoy_semantics::Op;
+use convoy_semantics::{Map, Op};
 
 /// A new value, or why it could not be built.
 pub(crate) type Built<'c> = Result<Value<'c>, Failure<'c>>;
@@ -45,4 +45,18 @@ pub(crate) fn inverse(permutation: &[usize]) -> Vec<usize> {
     let mut inverse = vec![0; permutation.len()];
     permutation.iter().enumerate().for_each(|(position, &dim)| inverse[dim] = position);
     inverse
+}
+
+/// The op that an operation is, if it is still open to change.
+pub(crate) fn open_op(operation: Operation) -> Option<Op> {
+    operation.op().filter(|_| !operation.is_cudnn() && operation.attribute("schedule").is_none())
+}
+
+/// An op's map or epilogue, whose operands are the op's last.
+pub(crate) fn map_of(op: &mut Op) -> Option<&mut Map> {
+    match op {
+        Op::Map { map, .. } => Some(map),
+        Op::Convolution(problem) => problem.epilogue.as_mut(),
+        _ => None,
+    }
 }

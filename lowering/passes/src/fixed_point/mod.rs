@@ -2,10 +2,11 @@
 
 mod fit;
 
+use crate::rewrite::{map_of, open_op};
 use anyhow::Result;
 use convoy_ir::{At, Builder, Failure, Pass, Rewriter};
 use convoy_semantics::ElementType::I8;
-use convoy_semantics::{Binary, Formula, Op, ScalarOp, permute};
+use convoy_semantics::{Binary, Formula, ScalarOp, permute};
 use fit::{Line, Requantization};
 use std::collections::HashMap;
 
@@ -27,14 +28,9 @@ pub struct RequantizeInFixedPoint {}
 
 impl Pass for RequantizeInFixedPoint {
     fn run<'c>(&self, ir: &Rewriter<'c>) -> Result<(), Failure<'c>> {
-        for operation in ir.operations().filter(|op| !op.is_cudnn() && op.attribute("schedule").is_none()) {
-            let Some(mut op) = operation.op() else { continue };
-            let map = match &mut op {
-                Op::Map { map, .. } => Some(map),
-                Op::Convolution(problem) => problem.epilogue.as_mut(),
-                _ => None,
-            };
-            let Some(map) = map else { continue };
+        for operation in ir.operations() {
+            let Some(mut op) = open_op(operation) else { continue };
+            let Some(map) = map_of(&mut op) else { continue };
             if let Some(formula) = rewritten(&map.formula).at(operation.location())? {
                 map.formula = formula;
                 ir.replace(operation, Builder::before(operation).op(op, &operation.operands())?);
