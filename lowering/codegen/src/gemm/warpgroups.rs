@@ -110,13 +110,17 @@ pub fn stages(asked: Option<usize>, room: usize, useful: usize) -> Result<usize>
 pub fn widths<const COUNT: usize>(gemm: &ImplicitGemm, limits: [usize; COUNT]) -> Vec<usize> {
     let n = gemm.n();
     let bytes = gemm.result_type().element.bytes();
-    let multiple = match gemm.correlates() {
-        true if gemm.span > 32 => 64,
-        true => 16,
-        false if n <= 8 && gemm.element.bytes() > 1 && bytes > 1 => 8,
+    let multiples: &[usize] = match gemm.correlates() {
+        // Each tap's channels are rounded up to whole TMA boxes, and narrower ones may waste less.
+        true if gemm.span > 32 && gemm.span.next_multiple_of(32) < gemm.span.next_multiple_of(64) => {
+            &[64, 32]
+        }
+        true if gemm.span > 32 => &[64],
+        true => &[16],
+        false if n <= 8 && gemm.element.bytes() > 1 && bytes > 1 => &[8],
         // A tile's row is whole sectors of the result, since a part of one is slow to write.
-        false => 16.max(32 / bytes),
+        false => &[16.max(32 / bytes)],
     };
-    let even = |most: usize| n.div_ceil(n.div_ceil(most)).next_multiple_of(multiple);
-    limits.map(even).into_iter().unique().collect()
+    let even = |(&multiple, most): (&usize, usize)| n.div_ceil(n.div_ceil(most)).next_multiple_of(multiple);
+    multiples.iter().cartesian_product(limits).map(even).unique().collect()
 }

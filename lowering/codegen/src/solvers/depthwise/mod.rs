@@ -129,10 +129,11 @@ impl Solver for Depthwise {
     fn space(problem: &Convolution, _: &Machine) -> Vec<Self> {
         let (rank, direction) = (problem.axes.len(), problem.direction);
         let lanes = [8, 4, 2, 1].into_iter().filter(|&lanes| {
-            // Less than a word is only for channels that allow no more.
+            // Less than a word is only for channels that allow no more, or a filter that would fill the registers.
             let bytes = lanes * problem.element.bytes();
+            let is_long = problem.axes[rank - 1].taps > 32;
             problem.channels.is_multiple_of(lanes)
-                && (bytes >= 4 || !problem.channels.is_multiple_of(2 * lanes))
+                && (bytes >= 4 || is_long || !problem.channels.is_multiple_of(2 * lanes))
         });
         let mut all = Vec::new();
         let mut fewest_looped = rank;
