@@ -19,7 +19,7 @@ const LEAST_REUSE: usize = 16;
 /// Each takes registers for four lines.
 const MOST_OPERANDS: usize = 5;
 /// The loads, the fence and the barrier of one step, in cycles.
-const LATENCY: f64 = 350.0;
+const LATENCY: f64 = 400.0;
 
 /// A map whose first operand is the image as it is loaded.
 #[derive(Clone, Debug)]
@@ -75,8 +75,8 @@ impl Prologue {
         w.push(TileOp::Publish);
     }
 
-    /// What it takes of one tile's main loop. The warpgroups that share a tile also share the schedulers.
-    pub fn cycles(&self, tiling: &Tiling, cooperative: usize) -> Term {
+    /// What it adds to one tile's main loop. Warpgroups go in step, so little of it hides behind their products.
+    pub fn cycles(&self, tiling: &Tiling) -> Term {
         let cost = |op: ScalarOp| match op {
             ScalarOp::Constant(..) => 0.0,
             ScalarOp::Unary(Unary::Neg | Unary::Abs) => 1.0,
@@ -85,7 +85,6 @@ impl Prologue {
         };
         let each = 1.5 + self.0.formula.steps.iter().map(|step| cost(step.op)).sum::<f64>();
         let issuing = each * (tiling.m * tiling.k / 128) as f64;
-        let step = f64::max(issuing, LATENCY + 1.5 * issuing / cooperative as f64);
-        Term::cycles("prologue", tiling.steps() as f64 * step)
+        Term::cycles("prologue", tiling.steps() as f64 * (LATENCY + issuing))
     }
 }

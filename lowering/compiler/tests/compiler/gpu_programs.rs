@@ -220,6 +220,8 @@ fn joined<'c>(context: Context<'c>, random: &mut Random, machine: &Machine) -> M
 fn assert_waits_first(ptx: &str) {
     assert!(!ptx.contains("ld.global.nc"), "a load is not coherent:\n{ptx}");
     let (before, _) = ptx.split_once("griddepcontrol.wait").expect("a kernel does not wait");
+    // A prefetch into the L2 cache, which is coherent, gives the kernel no value.
+    let before = before.replace("cp.async.bulk.prefetch.L2", "");
     for access in ["ld.global", "st.global", "cp.async"] {
         assert!(!before.contains(access), "{access} comes before the wait:\n{ptx}");
     }

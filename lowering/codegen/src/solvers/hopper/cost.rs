@@ -37,7 +37,7 @@ pub fn main_loop(kernel: &HopperKernel) -> Term {
         if kernel.stages < kernel.most_steps() { LATENCY / (kernel.stages - 1) as f64 } else { 0.0 };
     let main = cycles::main_loop(cycles::products(tiling, tiling.n), lines, stages * waiting.max(120.0));
     if let Some(prologue) = &kernel.prologue {
-        return Term::overlap([main, prologue.cycles(tiling, kernel.cooperative)]);
+        return (main + prologue.cycles(tiling)).named("main loop with its prologue");
     }
     match kernel.promotion {
         Some(promotion) => {
