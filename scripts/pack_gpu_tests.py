@@ -5,6 +5,7 @@ The compiler travels once, as the Python package's extension module, which carri
 """
 
 import argparse
+import itertools
 import json
 import os
 import pathlib
@@ -31,6 +32,7 @@ sys.exit(_native.command("convoy", sys.argv, [__file__]))
 """
 
 CHECK_CANDIDATES = ["convoy", "tune", "--check-only", "--json"]
+SANITIZER = ["compute-sanitizer", "--error-exitcode", "1", "--show-backtrace", "no"]
 
 
 def build() -> dict[str, pathlib.Path]:
@@ -98,6 +100,10 @@ def sweep_parts(folder: pathlib.Path) -> Iterator[Record]:
     def count(names: Sequence[str], op: str) -> int:
         return sum((folder / name).read_text().count(op) for name in names)
 
+    for tool, program in itertools.product(["racecheck", "memcheck"], programs("sm_90a-chains-*-0")):
+        label = f"{tool}-" + pathlib.Path(program).stem.removeprefix("sm_90a-").removesuffix("-0")
+        command = [*SANITIZER, "--tool", tool, *CHECK_CANDIDATES, "--backend", "nvptx", program]
+        yield part(label, "candidates", *command, count=count([program], "conv.choice"), target="sm_90a")
     permissions = {"tf32": ["--allow-tf32"], "fastfp8": ["--allow-fast-fp8"]}
     sets = [("huge", 1), ("memcheck", 0), ("sweep", 7), ("tf32", 1), ("statistics", 0), ("views", 0)]
     for name, processes in [*sets, ("fp8", 0), ("fastfp8", 0), ("amax", 0), ("chains", 0), ("skipping", 0)]:
@@ -107,8 +113,7 @@ def sweep_parts(folder: pathlib.Path) -> Iterator[Record]:
             for number, share in shares(found, processes or len(found)):
                 label, needs = f"{target}-{name}-{number}", {"target": target}
                 if name == "memcheck":
-                    watch = ["compute-sanitizer", "--error-exitcode", "1", "--show-backtrace", "no"]
-                    yield part(label, "results", *watch, "convoy", "run", "--check", *flags, *share, **needs)
+                    yield part(label, "results", *SANITIZER, "convoy", "run", "--check", *flags, *share, **needs)
                 elif name == "views":
                     yield part(label, "results", "convoy", "run", "--check", *flags, *share, **needs)
                 else:

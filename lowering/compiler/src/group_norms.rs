@@ -142,12 +142,11 @@ impl GroupNorms {
 }
 
 fn may_join(operation: Operation) -> bool {
-    let is_plain = !operation.is_cudnn() && operation.attribute("schedule").is_none();
     let is_member = |op| {
         use Op::*;
         matches!(op, Elementwise(_) | Map { .. } | Broadcast { .. } | Reshape { .. } | Reduce { .. })
     };
-    is_plain && operation.op().is_some_and(is_member)
+    operation.is_open() && operation.op().is_some_and(is_member)
 }
 
 /// Whether an op only shows its operand in another shape or a wider type.
@@ -210,8 +209,8 @@ impl<'c> Group<'c> {
         operation: Operation<'c>,
         positions: &mut Positions<'c>,
     ) -> Result<(), Failure<'c>> {
-        let is_open = !operation.is_cudnn() && operation.attribute("schedule").is_none();
-        let Some(problem) = operation.convolution().filter(|_| is_open).and_then(before_widening) else {
+        let Some(problem) = operation.convolution().filter(|_| operation.is_open()).and_then(before_widening)
+        else {
             return Ok(());
         };
         let builder = Builder::before(operation);

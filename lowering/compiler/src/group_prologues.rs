@@ -27,7 +27,7 @@ pub struct GroupPrologues {
 impl Pass for GroupPrologues {
     fn run<'c>(&self, ir: &Rewriter<'c>) -> Result<(), Failure<'c>> {
         let mut known = HashMap::new();
-        for operation in ir.operations().filter(|&operation| is_open(operation)) {
+        for operation in ir.operations().filter(|operation| operation.is_open()) {
             let Some(problem) = operation.convolution().filter(Convolution::is_pointwise) else { continue };
             let Some((prologue, own)) = prologue_of(operation) else { continue };
             let location = operation.location();
@@ -58,16 +58,12 @@ impl GroupPrologues {
     }
 }
 
-fn is_open(operation: Operation) -> bool {
-    !operation.is_cudnn() && operation.attribute("schedule").is_none()
-}
-
 /// The map that exists only to give a convolution's image, with an operand that lies as the image does first.
 fn prologue_of<'c>(convolution: Operation<'c>) -> Option<(Map, Vec<Value<'c>>)> {
     let image = Some(convolution.operand(0)).filter(|image| !convolution.operands()[1..].contains(image))?;
     let ty = image.tensor_type();
     let (producer, op) =
-        image.producer().filter(|&(producer, _)| is_open(producer) && image.only_user().is_some())?;
+        image.producer().filter(|(producer, _)| producer.is_open() && image.only_user().is_some())?;
     let operands = producer.operands();
     let map = op.as_map(&operands.iter().map(|operand| operand.tensor_type()).collect_vec())?;
     let first = map.operands.iter().position(|operand| operand.ty == ty && operand.is_whole(&ty.shape))?;

@@ -49,8 +49,7 @@ impl Pass for AlignChannels {
 
 /// A forward convolution with a constant filter, whose kernel is still to be chosen.
 fn open_forward(operation: Operation) -> Option<Convolution> {
-    let is_open =
-        operation.block().is_some() && !operation.is_cudnn() && operation.attribute("schedule").is_none();
+    let is_open = operation.block().is_some() && operation.is_open();
     let problem = is_open.then(|| operation.convolution())??;
     let suits = problem.direction == Direction::Forward && !problem.has_empty_tensor();
     (suits && operation.operand(1).constant_attribute().is_some()).then_some(problem)

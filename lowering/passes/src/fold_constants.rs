@@ -83,12 +83,12 @@ impl Pass for FoldConstants {
             }
         }
         folded.into_iter().for_each(|(operation, constant)| ir.replace(operation, constant));
-        ir.operations().try_for_each(|operation| read_in_step(ir, operation))
+        ir.operations().try_for_each(|operation| transpose_constants(ir, operation))
     }
 }
 
 /// Gives the constants of a map or an epilogue their dimensions in the result's order.
-fn read_in_step<'c>(ir: &Rewriter<'c>, operation: Operation<'c>) -> Result<(), Failure<'c>> {
+fn transpose_constants<'c>(ir: &Rewriter<'c>, operation: Operation<'c>) -> Result<(), Failure<'c>> {
     let Some(mut op) = open_op(operation) else { return Ok(()) };
     let Some(map) = map_of(&mut op) else { return Ok(()) };
     let builder = Builder::before(operation);

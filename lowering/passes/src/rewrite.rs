@@ -49,7 +49,7 @@ pub(crate) fn inverse(permutation: &[usize]) -> Vec<usize> {
 
 /// The op that an operation is, if it is still open to change.
 pub(crate) fn open_op(operation: Operation) -> Option<Op> {
-    operation.op().filter(|_| !operation.is_cudnn() && operation.attribute("schedule").is_none())
+    operation.op().filter(|_| operation.is_open())
 }
 
 /// An op's map or epilogue, whose operands are the op's last.

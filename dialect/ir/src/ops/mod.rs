@@ -48,6 +48,11 @@ impl Operation<'_> {
         self.name().starts_with("cudnn.")
     }
 
+    /// Whether a pass may still change it: it is no call of cuDNN, and has no schedule.
+    pub fn is_open(self) -> bool {
+        !self.is_cudnn() && self.attribute("schedule").is_none()
+    }
+
     /// As [`Self::op`], but it reads `cudnn` ops too, and says what is wrong with the rest.
     pub fn decode(self) -> Result<Op> {
         let (op, operands, result) = tensor::decode(self)?;

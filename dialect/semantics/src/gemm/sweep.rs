@@ -62,6 +62,11 @@ impl Sweep {
         }
     }
 
+    /// Whether its first phase has every tap.
+    pub fn is_full(&self) -> bool {
+        self.phases[0].count == self.taps
+    }
+
     /// The windows over the output's gradient that give the input's.
     pub fn backward(axis: &Axis) -> Self {
         let (stride, dilation) = (axis.stride as i64, axis.dilation as i64);

@@ -78,8 +78,10 @@ impl Halos {
         );
         let taps = tiling.gemm.taps();
         ensure!(taps <= 64, "halo tiles and a resident filter take 64 taps at most, not {taps}");
-        let is_full = |sweep: &Sweep| sweep.phases[0].count == sweep.taps;
-        ensure!(tiling.gemm.sweeps.iter().all(is_full), "halo tiles and a resident filter need every tap");
+        ensure!(
+            tiling.gemm.sweeps.iter().all(Sweep::is_full),
+            "halo tiles and a resident filter need every tap"
+        );
         let chunks = tiling.chunks();
         let outer = tiling.gemm.sweeps.len() - dims;
         let (without, with) = tiling.gemm.sweeps.split_at_mut(outer);

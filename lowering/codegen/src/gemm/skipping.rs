@@ -41,7 +41,7 @@ impl NeededTaps {
         let (sweep, others) = gemm.sweeps.split_first()?;
         let inner: usize = others.iter().map(|sweep| sweep.windows).product();
         let period = inner * sweep.windows;
-        let is_plain = !gemm.correlates() && gemm.phases() == 1 && sweep.phases[0].count == sweep.taps;
+        let is_plain = !gemm.correlates() && gemm.phases() == 1 && gemm.sweeps.iter().all(Sweep::is_full);
         if !is_plain || sweep.windows > MOST_WINDOWS || tiling.m > period {
             return None;
         }

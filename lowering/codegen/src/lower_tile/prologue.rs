@@ -14,6 +14,8 @@ const THREADS: usize = 128;
 const SECTOR: usize = 32;
 /// The most sectors of an operand's row that a thread loads ahead.
 const MOST_AHEAD: usize = 3;
+/// The rows that are loaded ahead of an operand that differs from row to row.
+const MOST_ROWS_AHEAD: usize = 9;
 
 /// The coordinates in a tensor of one of its rows and a column.
 fn coordinates<'k>(ty: &TensorType, row: Val<'k>, column: Val<'k>) -> Vec<Val<'k>> {
@@ -44,8 +46,9 @@ impl<'k> Lowering<'_, 'k> {
         let mut all = k.i32(0);
         for (tensor, strided) in operands.iter().filter(|(_, it)| it.strides.last() == Some(&1)) {
             let is_alike = strided.strides.iter().rev().skip(1).all(|&stride| stride == 0);
-            let rows =
-                chain!((0..apply.rows).step_by(32), [apply.rows - 1]).take(if is_alike { 1 } else { 9 });
+            // Rows this far apart meet each image of 32 pixels or more.
+            let rows = chain!((0..apply.rows).step_by(32), [apply.rows - 1]);
+            let rows = rows.take(if is_alike { 1 } else { MOST_ROWS_AHEAD });
             let each = SECTOR / tensor.element().bytes();
             let firsts = (0..width).step_by(THREADS * each).take(MOST_AHEAD);
             for (down, first) in iproduct!(rows, firsts) {
@@ -55,6 +58,7 @@ impl<'k> Lowering<'_, 'k> {
                 all = all ^ address.cast(I8).load().to(I32);
             }
         }
+        // Grids have one dimension, which the assembler does not know.
         all & k.special_register("ctaid.y")
     }
 

@@ -112,7 +112,7 @@ impl<'a, 'c> Plan<'a, 'c> {
             caching = self.caching(generator, dispatch, operands, results);
         }
         let elements = slots.clone().map(|slot| slot.ty.element).collect_vec();
-        // A name made from the contents gives a kernel the same code, and so the same tuning, in every program.
+        // A name made from the contents gives equal kernels the same code, and so the same tuning, in every program.
         let outputs = if results.len() == 1 { String::new() } else { results.len().to_string() };
         let adapted = if caching == Caching::default() { String::new() } else { format!("{caching:?}") };
         let hash = convoy_bundle::hash(format!("{generator:?}{elements:?}{outputs}{adapted}").as_bytes());

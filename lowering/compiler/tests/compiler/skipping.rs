@@ -4,7 +4,7 @@ use crate::gpu_programs::{Form, Trial, of_each_family, program};
 use crate::simulated::assert_right;
 use convoy_bundle::Target;
 use convoy_codegen::Machine;
-use convoy_ir::Mlir;
+use convoy_ir::{Mlir, Module};
 use convoy_semantics::random::Random;
 use convoy_semantics::{Axis, Convolution, Direction, ElementType};
 
@@ -47,5 +47,26 @@ fn tiles_that_skip_taps_are_right() {
             Machine::new(Target::Sm90a),
             &mut random,
         );
+    }
+}
+
+/// The producer goes by each phase's taps, so the consumers would wait for steps that never come.
+#[test]
+fn a_phase_may_lack_some_of_an_inner_sweeps_taps() {
+    let mlir = Mlir::new();
+    for count in [2, 3] {
+        let source = format!(
+            "func.func @main(%x: tensor<1x8x64x32xf16>, %w: tensor<32x3x3x32xf16>) -> tensor<1x8x64x32xf16> {{
+               %y = conv.implicit_gemm gather %x, %w mnk [512, 32, 288] image {{batch = 1, channels = 32, pitch = 16384}}
+                 sweeps [{{dilation = 4, pitch = 2048, size = 8, start = -4, taps = 3, windows = 8}},
+                         {{pitch = 32, size = 64, start = -1, taps = 3, windows = 64,
+                           phases = [{{count = {count}, offset = 0, tap = 0}}]}}]
+                 schedule hopper<tile_m = 64, tile_n = 32>
+                 : (tensor<1x8x64x32xf16>, tensor<32x3x3x32xf16>) -> tensor<1x8x64x32xf16>
+               return %y : tensor<1x8x64x32xf16>
+             }}"
+        );
+        let module = Module::parse(mlir.context(), source, "phases.mlir").unwrap();
+        assert_right(module, Machine::new(Target::Sm90a), &mut Random::new(crate::seed()));
     }
 }

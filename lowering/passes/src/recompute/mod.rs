@@ -56,8 +56,7 @@ enum Kernels<'c> {
 
 /// Whether an op can be computed element by element inside its user's kernel.
 fn is_elementwise(operation: Operation) -> bool {
-    let is_plain = !operation.is_cudnn() && operation.attribute("schedule").is_none();
-    is_plain && matches!(operation.op(), Some(Op::Elementwise(_) | Op::Reshape { .. }))
+    operation.is_open() && matches!(operation.op(), Some(Op::Elementwise(_) | Op::Reshape { .. }))
 }
 
 /// Whether an op is elementwise, and no user needs its result in memory.
