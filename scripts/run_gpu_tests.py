@@ -76,11 +76,15 @@ def judge(part: Record, status: int, stdout: str, stderr: str) -> Tally:
     return tally
 
 
+def is_sanitized(command: list[str]) -> bool:
+    return command[0] == "compute-sanitizer"
+
+
 def execute(command: list[str], seconds: float) -> tuple[int, str, str]:
     """Runs a command, and ends it and its children when its time is up."""
     pipe = subprocess.PIPE
     # compute-sanitizer attaches to every child process, so it is given no assemblers to follow.
-    env = {**os.environ, "CONVOY_PTXAS": ""} if command[0] == "compute-sanitizer" else None
+    env = {**os.environ, "CONVOY_PTXAS": ""} if is_sanitized(command) else None
     with subprocess.Popen(
         command, cwd=PACK, env=env, stdout=pipe, stderr=pipe, errors="replace", process_group=0
     ) as process:
@@ -164,8 +168,11 @@ def main() -> None:
         left = flags.deadline - (time.monotonic() - start) if flags.deadline else flags.timeout
         return run_part(part, gpu.endswith(" 9.0"), min(flags.timeout, left), flags.logs)
 
-    with ThreadPoolExecutor(flags.jobs) as pool:
-        tallies = list(pool.map(run, [part for part in parts if not part.get("alone")]))
+    # Of many instances of compute-sanitizer that start at once, some crash.
+    with ThreadPoolExecutor(flags.jobs) as pool, ThreadPoolExecutor(1) as sanitizer:
+        together = (part for part in parts if not part.get("alone"))
+        started = [(sanitizer if is_sanitized(part["command"]) else pool).submit(run, part) for part in together]
+    tallies = [future.result() for future in started]
     tallies += [run(part) for part in parts if part.get("alone")]
     failed = sum(len(tally.failures) for tally in tallies)
     print(f"in {time.monotonic() - start:.0f} s" + (f"; the failed parts' output is in {flags.logs}" if failed else ""))

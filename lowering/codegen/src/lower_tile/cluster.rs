@@ -31,10 +31,11 @@ impl TileGenerator<'_> {
         }
         k.when(k.thread().equals(64), || {
             self.inbox_barrier(k).initialize(1);
-            self.inbox_barrier(k).expect(k.i32(bytes));
             k.draft("nvvm.fence.mbarrier.init").finish();
         });
         instructions::sync_cluster(k);
+        // Bytes may be counted before they are expected. Right after the set-up, racecheck would see a race here.
+        k.when(k.thread().equals(64), || self.inbox_barrier(k).expect(k.i32(bytes)));
     }
 }
 

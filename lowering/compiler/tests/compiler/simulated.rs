@@ -26,7 +26,7 @@ pub fn assert_right(mut module: Module, machine: Machine, random: &mut Random) {
     let parsed = Module::parse(mlir.context(), module.to_string(), "tile.mlir").unwrap();
     let entry = parsed.entry().unwrap();
     let choices = entry.body().operations().into_iter().filter_map(|op| op.choice());
-    let candidates = choices.map(|choice| choice.candidates.len()).max().unwrap();
+    let candidates = choices.map(|choice| choice.candidates.len()).max().unwrap_or(1);
     assert!(simulator::Census::of(entry).simulated >= candidates, "{source}");
     let runs = (0..candidates).map(|candidate| simulator::run_candidate(entry, &inputs, candidate));
     for (candidate, found) in runs.chain([interpreter::run(entry, &inputs)]).enumerate() {
