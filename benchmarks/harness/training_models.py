@@ -42,22 +42,22 @@ class Layers:
             x, weights, (stride, stride), "SAME", dimension_numbers=layout, feature_group_count=groups
         )
 
-    def biased(self, x: Array) -> Array:
-        return x + jnp.asarray(self.weight("bias", x.shape[-1:], 0), x.dtype)
+    def biased(self, x: Array, shift: float = 0) -> Array:
+        return x + jnp.asarray(self.weight("bias", x.shape[-1:], shift), x.dtype)
 
     def classify(self, x: Array) -> Array:
         return self.biased(x.mean((1, 2)) @ jnp.asarray(self.weight("matrix", (x.shape[-1], CLASSES)), x.dtype))
 
-    def batch_norm(self, x: Array, gain: float = 1) -> Array:
-        return self.affine(standardized(x, (0, 1, 2)), gain).astype(x.dtype)
+    def batch_norm(self, x: Array, gain: float = 1, shift: float = 0) -> Array:
+        return self.affine(standardized(x, (0, 1, 2)), gain, shift).astype(x.dtype)
 
     def group_norm(self, x: Array) -> Array:
         groups = x.reshape(*x.shape[:-1], 32, -1)
         return self.affine(standardized(groups, (1, 2, 4)).reshape(x.shape), 1).astype(x.dtype)
 
-    def affine(self, x: Array, gain: float) -> Array:
+    def affine(self, x: Array, gain: float, shift: float = 0) -> Array:
         scaled: Array = x * self.weight("scale", x.shape[-1:], gain)
-        return self.biased(scaled)
+        return self.biased(scaled, shift)
 
 
 def standardized(x: Array, axes: tuple[int, ...]) -> Array:
@@ -82,15 +82,19 @@ def resnet50(net: Layers, x: Array) -> Array:
 
 
 def mobilenet_v2(net: Layers, x: Array) -> Array:
-    x = jax.nn.relu6(net.batch_norm(net.convolve(x, 32, 3, 2)))
+    # With shifts of 0 and gains of 1, rounding to bf16 changes the gradients by as much as their size.
+    def activated(x: Array) -> Array:
+        return jax.nn.relu6(net.batch_norm(x, shift=2))
+
+    x = activated(net.convolve(x, 32, 3, 2))
     stages = [(16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
     for width, blocks, stride in stages:
         for block in range(blocks):
-            y = x if width == 16 else jax.nn.relu6(net.batch_norm(net.convolve(x, 6 * x.shape[-1], 1)))
-            y = jax.nn.relu6(net.batch_norm(net.convolve(y, y.shape[-1], 3, 1 if block else stride, y.shape[-1])))
-            y = net.batch_norm(net.convolve(y, width, 1))
+            y = x if width == 16 else activated(net.convolve(x, 6 * x.shape[-1], 1))
+            y = activated(net.convolve(y, y.shape[-1], 3, 1 if block else stride, y.shape[-1]))
+            y = net.batch_norm(net.convolve(y, width, 1), 0.1 if block else 1)
             x = x + y if block else y
-    return net.classify(jax.nn.relu6(net.batch_norm(net.convolve(x, 1280, 1))))
+    return net.classify(activated(net.convolve(x, 1280, 1)))
 
 
 def unet(net: Layers, images: Array) -> Array:
