@@ -20,7 +20,7 @@ pub(crate) fn before_choices(options: &Options) -> Vec<String> {
     let last = match options.backend {
         Route::Cudnn => "conv-pad-channels,conv-fold-constants".to_owned(),
         _ => {
-            let align = if options.machine.is_gpu() { "conv-align-channels," } else { "" };
+            let align = if options.machine.is_gpu() { "conv-fuse-shuffles,conv-align-channels," } else { "" };
             format!(
                 "{align}conv-requantize-in-fixed-point,conv-group-amax{{{0}}},\
                  conv-group-norms{{{0}}},conv-group-reductions{{{0}}}",

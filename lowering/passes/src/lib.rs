@@ -11,6 +11,7 @@ mod fold_upsampling;
 mod fuse_clamp_convert;
 mod fuse_elementwise;
 mod fuse_epilogue;
+mod fuse_shuffles;
 mod fusion;
 mod lower_precision;
 mod merge_transposes;
@@ -56,6 +57,7 @@ pub fn declarations() -> Vec<Declaration> {
         Declaration::pass::<fold_constants::FoldConstants>(),
         Declaration::pass::<split_padding::SplitPadding>(),
         Declaration::pass::<pad_channels::PadChannels>(),
+        Declaration::pass::<fuse_shuffles::FuseShuffles>(),
         Declaration::pass::<align_channels::AlignChannels>(),
         Declaration::pass::<fixed_point::RequantizeInFixedPoint>(),
         Declaration::pass::<to_cudnn::ConvertToCudnn>(),

@@ -1,7 +1,7 @@
 //! `--conv-merge-transposes`.
 
-use crate::rewrite::{Built, erase_dead, inverse, moves_nothing};
-use convoy_ir::{Builder, Failure, Operation, Pass, Rewriter, Value};
+use crate::rewrite::{Built, erase_dead, inverse, moves_nothing, sole_producer};
+use convoy_ir::{Builder, Failure, Operation, Pass, Rewriter};
 use convoy_semantics::{Op, Slice, permute, strides};
 use itertools::{Itertools, izip};
 use std::cmp::Reverse;
@@ -38,12 +38,6 @@ impl Pass for MergeTransposes {
 struct Factor {
     size: usize,
     stride: usize,
-}
-
-/// The op behind a value that has just one user, and that op's operand.
-fn sole_producer(value: Value<'_>) -> Option<(Value<'_>, Op)> {
-    let (producer, op) = value.only_user().and_then(|_| value.producer())?;
-    Some((*producer.operands().first()?, op))
 }
 
 fn merged<'c>(last: Operation<'c>, permutation: &[usize]) -> Option<Built<'c>> {

@@ -25,6 +25,12 @@ pub(crate) fn rebuild<'c>(
     Ok(value)
 }
 
+/// The op behind a value that has just one user, and that op's operand.
+pub(crate) fn sole_producer(value: Value<'_>) -> Option<(Value<'_>, Op)> {
+    let (producer, op) = value.only_user().and_then(|_| value.producer())?;
+    Some((*producer.operands().first()?, op))
+}
+
 /// The dimensions that do not have size 1.
 pub(crate) fn long_dims(shape: &[usize]) -> impl Iterator<Item = usize> + '_ {
     (0..shape.len()).filter(|&dim| shape[dim] != 1)

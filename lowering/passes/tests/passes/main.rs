@@ -5,6 +5,7 @@ mod assign_layout;
 mod fixed_point;
 mod fold_constants;
 mod fold_upsampling;
+mod fuse_shuffles;
 mod fusion;
 mod linear_layers;
 mod lower_precision;
@@ -62,6 +63,11 @@ fn any_direction(random: &mut Random) -> Convolution {
 /// The `conv` convolutions at the top of a program.
 fn convolutions(module: &Module) -> Vec<Convolution> {
     module.entry().unwrap().body().operations().iter().filter_map(|op| op.convolution()).collect()
+}
+
+/// How many ops of this name are at the top of a program.
+fn count(module: &Module, name: &str) -> usize {
+    module.entry().unwrap().body().operations().iter().filter(|op| op.name() == name).count()
 }
 
 fn register() {

@@ -1,11 +1,7 @@
-use crate::{assert_exact, convolutions};
+use crate::{assert_exact, convolutions, count};
 use convoy_ir::{Mlir, Module};
 use convoy_semantics::ElementType::{F16, F32, I8, I32};
 use convoy_semantics::{Op, Slice, TensorType, random::Random};
-
-fn count(module: &Module, name: &str) -> usize {
-    module.entry().unwrap().body().operations().iter().filter(|op| op.name() == name).count()
-}
 
 fn shuffled(mut items: Vec<usize>, random: &mut Random) -> Vec<usize> {
     items.sort_by_cached_key(|_| random.pick(&[0, 1, 2, 3, 4, 5, 6]));
