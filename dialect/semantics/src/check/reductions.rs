@@ -193,7 +193,8 @@ pub(super) fn of_softmax(
             return Errors { inherited, probes, own: SumError { random: random + bend, ..line.own } };
         }
         let result = libm::exp(-shift - line.log_total);
-        let grown = |error: f64| result * error.min(700.0).exp_m1();
+        // In the exponent, since a result that underflows may still grow to be the greatest.
+        let grown = |error: f64| libm::exp((error - shift - line.log_total).min(700.0)) * -(-error).exp_m1();
         let linear = inherited.min(probes.slack());
         let whole = grown(linear + random + bend + line.own.drift) + 4.0 * working.spacing(0.0);
         let drift = result * line.own.drift;

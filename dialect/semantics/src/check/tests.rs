@@ -98,6 +98,21 @@ fn nan_must_stay_and_may_spread_only_from_an_operand() {
 }
 
 #[test]
+fn a_softmax_that_underflows_may_grow_only_if_its_operand_is_in_doubt() {
+    let softmax = |low: f64, doubt: f64| {
+        let value = Tensor::from_values(TensorType::new(F32, [2]), &[low, 0.0]);
+        let slack = Some(Tensor::from_values(TensorType::new(F64, [2]), &[0.0, doubt]));
+        let input = Expected { slack, reproducible: false, ..value.into() };
+        expect(&Op::Softmax { dim: 0, log: false }, &[input], Leeway::default()).unwrap()
+    };
+    let is_refused = |expected: Expected| !matches(&expected, &with(&expected.value, 0, 0.5));
+    assert!(!is_refused(softmax(-2e9, 2e9)));
+    assert!(is_refused(softmax(-2e9, 1e3)));
+    assert!(is_refused(softmax(f64::NEG_INFINITY, 0.0)));
+    assert!(is_refused(softmax(f64::NEG_INFINITY, 2e9)));
+}
+
+#[test]
 fn a_nan_that_has_spread_converts_to_zero() {
     let converted = |other: f64| {
         let problem = Convolution::new(F32, 2, 1, 1, vec![Axis::new(1, 1)]);
