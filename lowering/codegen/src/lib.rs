@@ -33,6 +33,6 @@ pub use plan::copies::Copied;
 pub use plan::{Expansion, Plan, Problem, Resolved, Slot, Solver, Stage};
 pub use solvers::{
     Cost, Ranked, cost, fusion_refusals, fusion_schedules, general_microseconds, refusals, register_solver,
-    schedule_for_all_sizes, schedules,
+    schedule_for_all_sizes, schedules, unfused_microseconds,
 };
 pub use target::{Machine, Resources, Term, host, llvm};

@@ -1,6 +1,6 @@
 //! `--conv-group-prologues`.
 
-use convoy_codegen::{Machine, fusion_schedules, general_microseconds, schedules};
+use convoy_codegen::{Machine, fusion_schedules, unfused_microseconds};
 use convoy_ir::{At, Builder, Failure, Operation, Pass, Rewriter, Value};
 use convoy_semantics::{Convolution, Fusion, Map, WithPrologue, permute};
 use itertools::{Itertools, chain};
@@ -33,7 +33,7 @@ impl Pass for GroupPrologues {
             let location = operation.location();
             let whole = WithPrologue { prologue, op: problem.clone().into() };
             let fusion = whole.to_fusion(&problem.operand_types()).at(location)?;
-            let times = known.entry(fusion.clone()).or_insert_with(|| self.times(&fusion, &problem));
+            let times = known.entry(fusion.clone()).or_insert_with_key(|fusion| self.times(fusion));
             let Some([fused, apart]) = *times else { continue };
             let words = format!("about {fused:.1} µs in one kernel, and {apart:.1} µs in 2");
             if fused >= apart {
@@ -51,10 +51,9 @@ impl Pass for GroupPrologues {
 
 impl GroupPrologues {
     /// The expected microseconds in one kernel and in two, if a solver takes the fusion.
-    fn times(&self, fusion: &Fusion, problem: &Convolution) -> Option<[f64; 2]> {
+    fn times(&self, fusion: &Fusion) -> Option<[f64; 2]> {
         let fused = fusion_schedules(fusion, &self.machine).first()?.microseconds;
-        let alone = schedules(problem, &self.machine).ok()?.first()?.microseconds;
-        Some([fused, alone + general_microseconds(fusion, &self.machine)])
+        Some([fused, unfused_microseconds(fusion, &self.machine)?])
     }
 }
 

@@ -19,7 +19,7 @@ use std::collections::HashMap;
 pub struct AlignChannels {}
 
 /// The bytes that a row of channels should be a multiple of.
-const ALIGNMENT: usize = 16;
+pub(crate) const ALIGNMENT: usize = 16;
 
 /// A convolution in a chain.
 struct Link<'c> {

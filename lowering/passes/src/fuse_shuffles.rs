@@ -1,12 +1,11 @@
 //! `--conv-fuse-shuffles`.
 
+use crate::align_channels::ALIGNMENT;
 use crate::rewrite::{Built, erase_dead, sole_producer};
 use convoy_ir::{Builder, Failure, Operation, Pass, Rewriter, Value};
 use convoy_semantics::{ElementType, Formula, Map, MapOperand, Op, ScalarOp, Slice, Tensor, TensorType};
 use itertools::Itertools;
 
-/// Parts whose rows are a multiple of this many bytes are concatenated and split in place.
-const ALIGNMENT: usize = 16;
 /// The map reads every part for each element.
 const MOST_PARTS: usize = 4;
 
@@ -65,6 +64,7 @@ fn shuffled_parts(reshape: Operation<'_>) -> Option<Vec<Value<'_>>> {
         && dim + 1 == ty.rank()
         && groups == [&ty.shape[..dim], &[parts.len(), ty.shape[dim]]].concat()
         && permutation.into_iter().eq((0..dim).chain([dim + 1, dim]));
+    // Aligned parts are concatenated and split in place.
     let is_copied = ty.count() > 0 && !(ty.shape[dim] * ty.element.bytes()).is_multiple_of(ALIGNMENT);
     (is_shuffle && is_copied && (2..=MOST_PARTS).contains(&parts.len())).then_some(parts)
 }

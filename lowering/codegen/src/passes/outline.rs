@@ -30,15 +30,7 @@ pub fn outline<'c>(
     let Some(location) = operations.first().map(|first| first.location()) else { return Ok(Vec::new()) };
     let scratch = Module::new(location);
     let builder = Builder::at_end(scratch.body(), location);
-    let kernels = Kernels {
-        machine: *machine,
-        library: &AllKernels,
-        module: None,
-        symbols: Default::default(),
-        constants: Default::default(),
-        was_reversed: Default::default(),
-        copies: None,
-    };
+    let kernels = Kernels::new(*machine, &AllKernels);
     let slot = |outer: Value<'c>| {
         Slot::new(outer.tensor_type(), builder.buffer(&outer.tensor_type()), outer.constant_attribute())
     };

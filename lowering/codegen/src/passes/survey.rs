@@ -33,15 +33,7 @@ pub struct Survey {
 /// Lowers a module as `--convert-conv-to-exec` does, and counts the steps. That leaves launches without their
 /// kernels, so the module is of no further use.
 pub fn survey(ir: &Rewriter, machine: &Machine) -> Result<Survey> {
-    let kernels = Kernels {
-        machine: *machine,
-        library: &AllKernels,
-        module: None,
-        symbols: Default::default(),
-        constants: Default::default(),
-        was_reversed: Default::default(),
-        copies: Some(Copies::default()),
-    };
+    let kernels = Kernels { copies: Some(Copies::default()), ..Kernels::new(*machine, &AllKernels) };
     let is_batch =
         |op: &Operation| op.schedule().is_ok_and(|it| it.is_some_and(|it| it.solver == Batch::NAME));
     let batches = Function::entry(ir.module())?.body().operations().into_iter().filter(is_batch);

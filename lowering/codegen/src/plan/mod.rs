@@ -45,6 +45,21 @@ pub(crate) struct Kernels<'c> {
     pub(crate) was_reversed: Cell<bool>,
 }
 
+impl Kernels<'_> {
+    /// One that generates no code and counts no copies.
+    pub(crate) fn new(machine: Machine, library: &'static dyn Library) -> Self {
+        Self {
+            machine,
+            library,
+            module: None,
+            symbols: Default::default(),
+            constants: Default::default(),
+            copies: None,
+            was_reversed: Cell::new(false),
+        }
+    }
+}
+
 /// A place to add steps to a program or a candidate. Ops that only rearrange constants are computed at once, so
 /// a solver packs its filter in one way, whether that is a constant or not.
 #[derive(Clone, Copy)]

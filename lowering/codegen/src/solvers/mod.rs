@@ -16,6 +16,7 @@ pub use registry::register_solver;
 pub(crate) use registry::{Settled, settle};
 pub use search::{
     Cost, Ranked, cost, fusion_refusals, fusion_schedules, general_microseconds, refusals, schedules,
+    unfused_microseconds,
 };
 pub(crate) use search::{best_fused, follow, needs_kernel, takes_view};
 

@@ -101,16 +101,19 @@ pub fn general_microseconds(fusion: &Fusion, machine: &Machine) -> f64 {
     fusion.nodes.iter().filter(takes_kernel).map(time).sum()
 }
 
+/// The same with its convolutions, if each has a kernel.
+pub fn unfused_microseconds(fusion: &Fusion, machine: &Machine) -> Option<f64> {
+    let time = |node: &Node| match &node.op {
+        Op::Convolution(problem) => Some(schedules(problem, machine).ok()?.first()?.microseconds),
+        _ => Some(0.0),
+    };
+    Some(general_microseconds(fusion, machine) + fusion.nodes.iter().map(time).sum::<Option<f64>>()?)
+}
+
 /// A fusion's most promising schedule, unless its ops are expected to be faster one by one.
 pub(crate) fn best_fused(fusion: &Fusion, machine: &Machine) -> Option<Schedule> {
     let best = fusion_schedules(fusion, machine).into_iter().next()?;
-    let time = |node: &Node| match &node.op {
-        Op::Convolution(problem) => {
-            schedules(problem, machine).map_or(f64::INFINITY, |all| all[0].microseconds)
-        }
-        _ => 0.0,
-    };
-    let unfused = general_microseconds(fusion, machine) + fusion.nodes.iter().map(time).sum::<f64>();
+    let unfused = unfused_microseconds(fusion, machine).unwrap_or(f64::INFINITY);
     (best.microseconds <= unfused).then_some(best.schedule)
 }
 

@@ -43,13 +43,8 @@ impl Pass for ConvertConvToExec {
             return Ok(());
         }
         let kernels = Kernels {
-            machine: self.machine,
-            library: &AllKernels,
             module: Some(Builder::at_end(module.blocks()[0], module.location())),
-            symbols: Default::default(),
-            constants: Default::default(),
-            was_reversed: Default::default(),
-            copies: None,
+            ..Kernels::new(self.machine, &AllKernels)
         };
         lower_entry(ir, &kernels)?;
         self.machine.header().write(module);

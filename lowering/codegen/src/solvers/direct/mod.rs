@@ -85,7 +85,8 @@ impl Direct {
     }
 }
 
-fn validate_room(needed: usize, machine: &Machine) -> Result<()> {
+/// Refuses a kernel that needs more shared memory than a block has.
+pub(super) fn validate_room(needed: usize, machine: &Machine) -> Result<()> {
     let room = Gpu::of(machine.target).map_or(0, |gpu| gpu.shared_bytes);
     ensure!(needed <= room, "needs {needed} bytes of shared memory, but has {room}");
     Ok(())

@@ -7,6 +7,7 @@ mod results;
 mod slide;
 mod weights;
 
+use super::direct::validate_room;
 use crate::kernel::{Port, View};
 use crate::lower_tile::Plateau;
 use crate::plan::{Plan, Resolved, Slot, Solver};
@@ -54,10 +55,7 @@ impl Inverted {
         let registers = cost::registers(&kernel);
         let room = (Gpu::H100.registers / (128 * warps.div_ceil(4)) / 8 * 8).min(255);
         ensure!(registers <= room, "a thread would need about {registers} registers, but has {room}");
-        let needed = kernel.shared_bytes();
-        let room = Gpu::of(machine.target).map_or(0, |gpu| gpu.shared_bytes);
-        ensure!(needed <= room, "needs {needed} bytes of shared memory, but has {room}");
-        Ok(kernel)
+        validate_room(kernel.shared_bytes(), machine).map(|()| kernel)
     }
 }
 
