@@ -62,8 +62,3 @@ pub fn reaches(axes: &[Axis]) -> impl Iterator<Item = usize> {
     };
     axes.iter().map(reach).chain([axes.iter().map(|axis| axis.input).product()])
 }
-
-/// The greatest common divisor of two steps.
-pub fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
-}

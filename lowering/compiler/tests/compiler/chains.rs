@@ -73,9 +73,8 @@ fn every_form_of_chain_is_right_in_the_simulator() {
             &mut random,
         );
     }
-    for wanted in
-        ["reader", "sibling", "residual", "f16", "bf16", "i8", "accumulate", "halo", "resident_filters"]
-    {
+    let settings = ["accumulate", "halo", "resident_filters", "split_n"];
+    for wanted in ["reader", "sibling", "residual", "f16", "bf16", "i8"].into_iter().chain(settings) {
         assert!(seen.contains(wanted), "no chain has {wanted}");
     }
 }

@@ -1,5 +1,6 @@
 //! The expected time of a chain. Where it is in doubt it is too long, so that a chain is made only for a clear gain.
 
+use super::can_split;
 use super::kernel::ChainKernel;
 use super::layer::{Layer, Product};
 use super::pointwise::Pointwise;
@@ -36,8 +37,8 @@ fn pointwise(product: &Pointwise) -> Term {
     cycles::main_loop(products, steps * tiling.n as f64, waiting)
 }
 
-/// The cycles that a layer adds to a tile. An accumulating layer asks for its residual only after its main loop.
-fn layer(layer: &Layer, cooperative: usize, accumulates: bool) -> Term {
+/// The cycles that a layer adds to a part of a tile. An accumulating layer asks for its residual only after its main loop.
+fn layer(layer: &Layer, &ChainKernel { cooperative, parts, .. }: &ChainKernel, accumulates: bool) -> Term {
     let tiling = layer.tiling();
     let staging = layer.staging(cooperative);
     let main = match &layer.product {
@@ -53,7 +54,7 @@ fn layer(layer: &Layer, cooperative: usize, accumulates: bool) -> Term {
         let bytes = tiling.m * tiling.n * staging.result.element.bytes();
         slab += Term::cycles("handover", HANDOVER + bytes as f64 / 128.0);
     }
-    (Term::factor("slabs", layer.slabs() as f64) * slab.named("slab")).named("layer")
+    (Term::factor("slabs", (layer.slabs() / parts) as f64) * slab.named("slab")).named("layer")
 }
 
 /// The bytes of a GEMM's image that it reads.
@@ -84,20 +85,20 @@ fn traffic(problem: &ConvolutionChain, arranged: &[Arranged]) -> usize {
 pub fn time(problem: &ConvolutionChain, arranged: &[Arranged], kernel: &ChainKernel) -> Term {
     let last = kernel.layers.len() - 1;
     let layers = kernel.layers.iter().enumerate();
-    let layers = layers.map(|(at, it)| layer(it, kernel.cooperative, kernel.accumulates && at == last));
+    let layers = layers.map(|(at, it)| layer(it, kernel, kernel.accumulates && at == last));
     let tile = layers.reduce(|sum, next| sum + next).expect("a chain has layers").named("tile");
     let filters = |resident: bool| -> usize {
         kernel.layers.iter().filter(|it| it.is_resident() == resident).map(Layer::filter_bytes).sum()
     };
-    let waves = Term::factor("waves", kernel.tiles().div_ceil(Gpu::H100.multiprocessors) as f64);
+    let waves = Term::factor("waves", kernel.items().div_ceil(Gpu::H100.multiprocessors) as f64);
     // One warpgroup has no other to hide its waits, and three have too few registers to hold a residual well.
     let holds = kernel.layers.iter().any(|layer| layer.residual.is_some());
     let is_cramped = kernel.cooperative == 1 || (kernel.cooperative == 3 && holds);
     let tile = Term::factor("stalls", if is_cramped { 1.25 } else { 1.0 }) * tile;
     let cycles = waves.clone() * tile + cycles::filling(filters(true));
     let mut time = roofline::launch(cycles, traffic(problem, arranged));
-    if filters(false) > 0 {
-        // They compete with the tensors for the cache's bandwidth.
+    // They compete with the tensors for the cache's bandwidth. Where every layer reads an image, its main loop counts that.
+    if filters(false) > 0 && !can_split(problem) {
         let streaming = waves * Term::cycles("for a tile", filters(false) as f64 / CACHE_RATE);
         time += roofline::time_of(streaming).named("streamed filters");
     }

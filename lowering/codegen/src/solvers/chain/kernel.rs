@@ -9,6 +9,8 @@ use itertools::{Itertools, izip};
 pub struct ChainKernel {
     pub layers: Vec<Layer>,
     pub cooperative: usize,
+    /// Each has an even share of every layer's slabs.
+    pub parts: usize,
     pub accumulates: bool,
 }
 
@@ -23,9 +25,10 @@ impl ChainKernel {
         self.layers.iter().any(|layer| layer.residual.is_some_and(|it| it.layer == position))
     }
 
-    pub fn tiles(&self) -> usize {
+    /// The parts of all tiles. Neighbours share their rows.
+    pub fn items(&self) -> usize {
         let first = self.layers[0].tiling();
-        first.gemm.m().div_ceil(first.m)
+        first.gemm.m().div_ceil(first.m) * self.parts
     }
 
     /// A layer's tiling with the first one's windows, which halo tiles number with gaps.
@@ -57,7 +60,7 @@ impl ChainKernel {
         let order = results.iter().flatten().map(|(number, _)| *number).collect_vec();
         let [stored, transients] =
             results.map(|list| list.into_iter().map(|(_, tensor)| tensor).collect_vec());
-        let grid = Grid { blocks: self.tiles(), persistent: Some(1), cluster: None, occupancy: 1 };
+        let grid = Grid { blocks: self.items(), persistent: Some(1), cluster: None, occupancy: 1 };
         let mut kernel =
             Kernel { transients, ..Kernel::new("chain", grid, [operands, stored].concat(), count) };
         for (number, layer, given) in izip!(0.., &self.layers, &problem.layers) {

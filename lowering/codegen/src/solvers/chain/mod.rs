@@ -37,6 +37,9 @@ pub struct Chain {
     /// The last layer holds all its sums in registers, and takes the slabs of the one before as they come.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     accumulate: bool,
+    /// The parts that a tile's slabs are dealt out to, for as many blocks to take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    split_n: Option<usize>,
     /// How many of the last layers keep their filters in shared memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     resident_filters: Option<usize>,
@@ -55,6 +58,11 @@ pub struct Chain {
 /// Whether a chain is one of GEMMs already.
 fn is_arranged(problem: &ConvolutionChain) -> bool {
     matches!(problem.layers[0].op, Op::ImplicitGemm(_))
+}
+
+/// Whether a slab needs no other slab of its tile, as a layer that reads another needs all of them.
+fn can_split(problem: &ConvolutionChain) -> bool {
+    problem.layers.iter().all(|layer| layer.source.is_none())
 }
 
 /// Each layer as a GEMM, and the first one by this arrangement.
@@ -85,12 +93,11 @@ impl Solver for Chain {
     const NAME: &str = "chain";
     type Problem = ConvolutionChain;
 
-    /// Only dense 1×1 layers have been seen to gain, with a tile for each multiprocessor.
+    /// Only dense 1×1 layers have been seen to gain, with work for each multiprocessor.
     fn is_ahead_of_cudnn(problem: &ConvolutionChain, _: &Machine) -> bool {
+        let pixels = if can_split(problem) { 0 } else { 128 * Gpu::H100.multiprocessors };
         problem.layers.iter().all(|layer| match &layer.op {
-            Op::Convolution(it) => {
-                it.taps() == 1 && it.groups == 1 && it.output_pixels() >= 128 * Gpu::H100.multiprocessors
-            }
+            Op::Convolution(it) => it.taps() == 1 && it.groups == 1 && it.output_pixels() >= pixels,
             _ => false,
         })
     }

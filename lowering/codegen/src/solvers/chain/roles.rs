@@ -68,9 +68,18 @@ fn for_slab<'a>(product: &HopperKernel, loader: &Loader<'a>, slab: &Index) -> Lo
 }
 
 impl Roles<'_> {
-    fn for_tiles(&self, body: impl FnOnce(Index)) {
+    /// Writes `body` for each tile that the block has a part of, with that part.
+    fn for_tiles(&self, body: impl FnOnce(Index, Index)) {
         let grid = self.w.grid();
-        self.w.for_range("tile", [grid.block().into(), grid.blocks.into(), grid.started().into()], body);
+        let parts = self.kernel.parts;
+        let bounds = [grid.block().into(), grid.blocks.into(), grid.started().into()];
+        self.w.for_range("tile", bounds, |item| body(&item / parts, &item % parts));
+    }
+
+    /// Writes `body` for each of a layer's slabs in a part.
+    fn for_slabs(&self, layer: &Layer, part: &Index, body: impl FnOnce(Index)) {
+        let count = layer.slabs() / self.kernel.parts;
+        self.w.repeat("slab", count, |nth| body(part * count + nth));
     }
 
     /// The layers that have a loop over their slabs.
@@ -96,9 +105,9 @@ impl Roles<'_> {
     fn produce(&self) {
         let Self { w, kernel, .. } = *self;
         self.pointwise().for_each(|(it, filter)| it.load_resident(w, filter, &kernel.layers[it.source]));
-        self.for_tiles(|tile| {
+        self.for_tiles(|tile, part| {
             for (position, layer) in self.leading() {
-                w.repeat("slab", layer.slabs(), |slab| {
+                self.for_slabs(layer, &part, |slab| {
                     self.load_slab(position, &tile, &slab);
                     if let Some((product, filter)) = self.follower(position) {
                         let run = Run { slab: 0.into(), first_chunk: slab * product.run };
@@ -132,11 +141,11 @@ impl Roles<'_> {
             .map(|[a, b]| (a, b))
             .unzip();
         waits.into_iter().for_each(|wait| w.push(wait));
-        self.for_tiles(|tile| {
+        self.for_tiles(|tile, part| {
             for (position, layer) in self.leading() {
                 let follower =
                     self.follower(position).map(|(it, filter)| (it, filter, self.accumulator(it, true)));
-                w.repeat("slab", layer.slabs(), |slab| {
+                self.for_slabs(layer, &part, |slab| {
                     self.slab(position, warpgroup, &tile, &slab);
                     if let Some((product, filter, sums)) = follower {
                         w.push(TileOp::Publish);

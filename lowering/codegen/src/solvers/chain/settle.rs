@@ -1,9 +1,9 @@
 //! From a schedule to its layers' tiles, and to the stages that then fit.
 
-use super::Chain;
 use super::kernel::ChainKernel;
 use super::layer::{Kept, Layer, Product};
 use super::pointwise::Pointwise;
+use super::{Chain, can_split};
 use crate::gemm::{Arranged, Halos, Sink, Tiling, warpgroups};
 use crate::solvers::hopper::HopperKernel;
 use crate::target::Machine;
@@ -81,7 +81,11 @@ impl Chain {
             }
             layers.push(layer);
         }
-        let mut kernel = ChainKernel { layers, cooperative, accumulates: self.accumulate };
+        let parts = self.split_n.unwrap_or(1);
+        for slabs in layers.iter().map(Layer::slabs) {
+            ensure!(slabs.is_multiple_of(parts), "split_n is {parts}, but a layer has {slabs} slabs");
+        }
+        let mut kernel = ChainKernel { layers, cooperative, parts, accumulates: self.accumulate };
         self.validate_registers(&kernel)?;
         self.deal_stages(&mut kernel)?;
         Ok(kernel)
@@ -105,6 +109,10 @@ impl Chain {
             !self.accumulate || problem.layers[count - 1].residual.is_none(),
             "accumulate needs the last layer's epilogue to read no other layer"
         );
+        if self.split_n.is_some_and(|parts| parts > 1) {
+            ensure!(can_split(problem), "split_n needs every layer to read an image");
+            ensure!(resident_filters.unwrap_or(0) == 0, "split_n takes no resident filters");
+        }
         // Halo tiles number the windows in their own way.
         let images = problem.layers.iter().filter(|layer| layer.source.is_none()).count();
         ensure!(self.halo.is_none() || images == 1, "halo needs just one layer to read an image");

@@ -1,10 +1,11 @@
 //! The schedules that are worth ranking.
 
-use super::Chain;
+use super::{Chain, can_split};
 use crate::gemm::{Arranged, Arrangement, Halos};
 use convoy_bundle::Gpu;
 use convoy_semantics::ConvolutionChain;
-use itertools::{Itertools, iproduct};
+use itertools::{Itertools, iproduct, izip};
+use num_integer::gcd;
 
 /// Tile M, and the warpgroups that share it.
 const SHAPES: [(usize, usize); 5] = [(384, 3), (256, 2), (192, 3), (128, 2), (64, 1)];
@@ -47,17 +48,15 @@ pub fn schedules(problem: &ConvolutionChain, arranged: &[Arranged], arrangement:
         let dims = Halos::dims_within(sweeps, tile_m);
         let shares =
             has_one_image && sweeps.iter().rev().take(dims).any(|sweep| sweep.reach() >= sweep.stride);
+        let shaped = Chain { tile_m, cooperative: Some(cooperative).filter(|&count| count > 1), ..*slabs };
         for (&resident, halo) in
             iproduct!(&resident, [shares.then_some(dims), None].into_iter().dedup().collect_vec())
         {
-            all.push(Chain {
-                tile_m,
-                cooperative: Some(cooperative).filter(|&count| count > 1),
-                resident_filters: Some(resident).filter(|&count| count > 0),
-                halo,
-                ..*slabs
-            });
+            all.push(Chain { resident_filters: Some(resident).filter(|&count| count > 0), halo, ..shaped });
         }
+        let counts = izip!(arranged, widths).map(|(it, width)| it.gemm.groups * it.gemm.n().div_ceil(*width));
+        let split_n = counts.reduce(gcd).filter(|&parts| parts > 1 && can_split(problem));
+        all.extend(split_n.map(|_| Chain { split_n, ..shaped }));
     }
     all
 }

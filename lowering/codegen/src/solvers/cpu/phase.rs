@@ -3,9 +3,9 @@
 //! With an input dilation of 2, the even outputs meet input elements under one half of the taps, and the odd
 //! outputs under the other half. Computing each such phase apart skips every product with an inserted zero.
 
-use crate::generic::window::gcd;
 use convoy_semantics::Axis;
 use itertools::Itertools;
+use num_integer::gcd;
 
 /// `count` indices, `step` apart.
 #[derive(Clone, Copy, Debug)]

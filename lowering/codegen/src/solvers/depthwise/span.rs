@@ -3,10 +3,10 @@
 //! The source is the input, or in an input gradient the output's gradient. Every tile has the same pattern, since
 //! its size is a multiple of the period. So a strided input gradient never meets an inserted zero.
 
-use crate::generic::window::gcd;
 use crate::kernel::Val;
 use anyhow::{Result, ensure};
 use convoy_semantics::{Axis, Direction};
+use num_integer::gcd;
 use std::collections::BTreeMap;
 
 /// A pixel that a tile reads.
