@@ -1,9 +1,11 @@
 //! `conv.resize` and `conv.gather`, by a table of positions and weights for each dimension that changes.
 
+use super::as_bits;
 use super::map::merge_dimensions;
-use super::{as_bits, spread::Spread};
+use super::spread::{Spread, lanes_for};
 use crate::kernel::{Generator, Kernel, Pointer, Strided, Val};
 use crate::plan::{Plan, Slot};
+use crate::target::Machine;
 use anyhow::Result;
 use convoy_bundle::Dispatch;
 use convoy_semantics::ElementType::I64;
@@ -12,6 +14,8 @@ use itertools::Itertools;
 
 /// Up to this many taps are written without a loop, so that their loads are under way together.
 const UNROLLED_TAPS: usize = 8;
+/// A result with fewer elements is not worth a second launch.
+const SEPARATED: usize = 1 << 19;
 
 #[derive(Debug)]
 struct ResizeKernel {
@@ -24,7 +28,7 @@ struct ResizeKernel {
     taps: usize,
 }
 
-/// Adds the step of a resize.
+/// Adds the steps of a resize.
 pub fn plan<'c>(
     plan: &Plan<'_, 'c>,
     resize: &Resize,
@@ -37,13 +41,39 @@ pub fn plan<'c>(
     if dims.is_empty() {
         return Ok(operand.clone());
     }
+    along(plan, resize, &dims, operand, ty)
+}
+
+/// Whether the first of the dimensions that change is worth a pass of its own, after one for the others. That one has
+/// half of the result's elements at most, and the last pass then moves wide vectors, as a single pass could not.
+fn is_separated(machine: &Machine, dims: &[usize], input: &[usize], ty: &TensorType) -> bool {
+    let lanes = |dim: usize| lanes_for(machine, ty.shape[dim + 1..].iter().product(), ty.element);
+    let [first, .., last] = *dims else { return false };
+    ty.count() >= SEPARATED && ty.shape[first] >= 2 * input[first] && lanes(first) >= 4 * lanes(last)
+}
+
+/// Resizes these dimensions. Sums between two passes keep their precision, so the values are those of one pass.
+fn along<'c>(
+    plan: &Plan<'_, 'c>,
+    resize: &Resize,
+    dims: &[usize],
+    operand: &Slot<'c>,
+    ty: &TensorType,
+) -> Result<Slot<'c>> {
+    let input = &operand.ty().shape;
     let taps = match resize.interpolation {
         Interpolation::Linear => 2,
         Interpolation::Cubic => 4,
         _ => 1,
     };
+    if is_separated(plan.machine(), dims, input, ty) {
+        let mut between = ty.with_element(if taps > 1 { ty.element.accumulator() } else { ty.element });
+        between.shape[dims[0]] = input[dims[0]];
+        let inner = along(&plan.aiming_at(&[]), resize, &dims[1..], operand, &between)?;
+        return along(plan, resize, &dims[..1], &inner, ty);
+    }
     let mut operands = vec![operand.clone()];
-    for &dim in &dims {
+    for &dim in dims {
         let table = TensorType::new(I64, [ty.shape[dim], taps]);
         reference::ensure_memory(&table)?;
         let entry = |index: usize| {
@@ -53,7 +83,7 @@ pub fn plan<'c>(
         operands.push(Tensor::from_fn(table, |index| (entry(index).0 as i64).into()).into());
         operands.extend((taps > 1).then(|| Tensor::from_fn(weights, |index| entry(index).1.into()).into()));
     }
-    Ok(launch(plan, &operands, dims, taps, ty))
+    Ok(launch(plan, &operands, dims.to_vec(), taps, ty))
 }
 
 /// Adds the step of a gather.

@@ -1,10 +1,13 @@
 //! Seeded cases of every tensor op.
 
-use crate::Case;
+use crate::{Case, program};
+use convoy_bundle::Target;
+use convoy_compiler::{Options, Route};
+use convoy_ir::Mlir;
 use convoy_semantics::ElementType::{self, *};
 use convoy_semantics::random::Random;
 use convoy_semantics::*;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use strum::VariantArray;
 
 const FLOATS: &[ElementType] = &[F16, BF16, F32, F64];
@@ -202,6 +205,36 @@ pub fn resizes(random: &mut Random) -> Vec<Case> {
         let resize = Resize { shape, scales, coordinates: random.pick(Coordinates::VARIANTS), interpolation };
         Some((Op::Resize(resize), vec![ty]))
     })
+}
+
+/// Large enough to take a pass for each dimension, but for the last two.
+pub fn upsamplings(random: &mut Random) -> Vec<Case> {
+    use Interpolation::{Cubic, Linear, Nearest};
+    let sizes: [(ElementType, Interpolation, &[usize], &[usize]); 6] = [
+        (F16, Linear, &[2, 11, 16, 3], &[2, 176, 512, 3]),
+        (F32, Cubic, &[3, 2, 50, 37], &[3, 2, 300, 296]),
+        (I8, Nearest, &[1, 64, 64, 3], &[1, 512, 384, 3]),
+        (F16, Linear, &[1, 8, 8, 8, 1], &[1, 64, 96, 88, 1]),
+        (F16, Linear, &[1, 16, 16, 32], &[1, 128, 128, 32]),
+        (F16, Linear, &[1, 300, 16, 3], &[1, 400, 512, 3]),
+    ];
+    let case = |(element, interpolation, from, to): (_, _, &[usize], &[usize])| {
+        let scales = izip!(to, from).map(|(&to, &from)| [to, from]).collect();
+        let resize =
+            Resize { shape: to.to_vec(), scales, coordinates: Coordinates::HalfPixel, interpolation };
+        on_random(random, Op::Resize(resize), element, from)
+    };
+    sizes.map(case).into()
+}
+
+#[test]
+fn a_large_upsampling_of_narrow_pixels_takes_a_pass_for_each_dimension() {
+    let mlir = Mlir::new();
+    let launches = |case: &Case| {
+        let mut module = program(mlir.context(), std::slice::from_ref(case)).0;
+        crate::compile(&mut module, &Options::new(Route::Nvptx, Target::Sm90a)).manifest.body.steps.len()
+    };
+    assert_eq!(upsamplings(&mut Random::new(1)).iter().map(launches).collect_vec(), [2, 2, 2, 2, 1, 1]);
 }
 
 pub fn products(random: &mut Random) -> Vec<Case> {

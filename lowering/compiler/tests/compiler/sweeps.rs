@@ -42,7 +42,7 @@ macro_rules! sweeps {
 
 sweeps! {
     ops::maps, ops::movements, ops::concatenations, ops::gathers,
-    ops::pads, ops::pools, ops::reductions, ops::softmaxes, ops::resizes,
+    ops::pads, ops::pools, ops::reductions, ops::softmaxes, ops::resizes, ops::upsamplings,
     ops::products, ops::convolutions, ops::plain_solver, ops::long_sums, ops::network_layers,
     scalars::arithmetic, scalars::conversions, scalars::quantization, math::functions,
     indexed::takes, indexed::scatters, indexed::sorts, math::waves,
