@@ -170,14 +170,23 @@ impl Convolution {
         2.0 * self.output_pixels() as f64 * (self.filters * self.taps() * self.group_channels()) as f64
     }
 
-    /// The size of the operands and the result, less the pixels of the input that no tap reads.
-    pub fn least_bytes(&self) -> usize {
+    /// The types of its operands, less the pixels of the input that no tap reads.
+    pub(crate) fn read_types(&self) -> Vec<TensorType> {
         let mut types = self.operand_types();
         if self.direction != Direction::BackwardInput {
             types[0].shape =
                 [self.batch, self.channels].into_iter().chain(self.axes.iter().map(Axis::reached)).collect();
         }
-        types.iter().chain([&self.result_type()]).map(TensorType::bytes).fold(0, usize::saturating_add)
+        types
+    }
+
+    /// The size of the operands and the result, less the pixels of the input that no tap reads.
+    pub fn least_bytes(&self) -> usize {
+        self.read_types()
+            .iter()
+            .chain([&self.result_type()])
+            .map(TensorType::bytes)
+            .fold(0, usize::saturating_add)
     }
 
     /// A tensor's sizes in logical order.

@@ -1,7 +1,7 @@
 //! The floor: the longer of a step's arithmetic and of moving its tensors once, at a GPU's rates.
 
 use crate::Gpu;
-use convoy_semantics::{ColumnReductions, Convolution, ElementType, Fusion, Op, TensorType};
+use convoy_semantics::{ColumnReductions, Convolution, ElementType, Fusion, Op};
 use serde::Serialize;
 
 /// The two times that a floor is the longer of.
@@ -33,10 +33,7 @@ impl Roofline {
     pub fn of(fusion: &Fusion, gpu: &Gpu, allow_tf32: bool) -> Self {
         let bytes = match ColumnReductions::read(fusion).map(|columns| columns.op) {
             Ok(Op::Convolution(convolution)) => bare_bytes(&convolution),
-            _ => {
-                let results = fusion.result_types();
-                fusion.arguments.iter().chain(&results).map(TensorType::bytes).fold(0, usize::saturating_add)
-            }
+            _ => fusion.least_bytes(),
         };
         let times = products(fusion).map(|(operations, element)| operations / rate(gpu, element, allow_tf32));
         Self { arithmetic_us: times.fold(0.0, |sum, time| sum + time), ..Self::of_moving(bytes, gpu) }

@@ -5,7 +5,7 @@ use crate::program::Program;
 use crate::select::summary;
 use anyhow::Result;
 use convoy_bundle::{Buffer, Floor, Gpu, Origin, Region, Roofline, Step, products};
-use convoy_semantics::{Fusion, Op, Tensor};
+use convoy_semantics::{Fusion, Tensor};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -69,10 +69,7 @@ impl StepWork {
             location: origin.location.clone(),
             layer: origin.layer.clone(),
             operations: products(fusion).map(|(operations, _)| operations).sum1(),
-            bytes: match fusion.as_op() {
-                Some(Op::Convolution(convolution)) => convolution.least_bytes(),
-                _ => problem.buffers().map(|buffer| buffer.ty.bytes()).sum(),
-            },
+            bytes: fusion.least_bytes(),
             floor,
             actions,
             fusion: Some(fusion.clone()),

@@ -110,6 +110,22 @@ impl Fusion {
         self.types_of(&self.results)
     }
 
+    /// The size of its results, and of each argument as far as the op that needs most of it reads it.
+    pub fn least_bytes(&self) -> usize {
+        let mut read = vec![0; self.arguments.len() + self.nodes.len()];
+        for node in &self.nodes {
+            let types = match &node.op {
+                Op::Convolution(convolution) => convolution.read_types(),
+                _ => self.types_of(&node.operands),
+            };
+            for (&value, ty) in node.operands.iter().zip(types) {
+                read[value] = read[value].max(ty.bytes());
+            }
+        }
+        let results = self.results.iter().map(|&value| self.type_of(value).bytes());
+        read[..self.arguments.len()].iter().copied().chain(results).fold(0, usize::saturating_add)
+    }
+
     /// Checks the numbering and the types. Every other method assumes that this check would pass.
     pub fn validate(&self) -> Result<()> {
         self.arguments.iter().try_for_each(TensorType::validate)?;

@@ -22,6 +22,17 @@ fn followed(batch: usize, ops: &[Op]) -> Result<ColumnReductions, String> {
 }
 
 #[test]
+fn the_least_bytes_leave_out_the_pixels_that_no_op_reads() {
+    let layer = |stride| Convolution::new(F16, 1, 8, 8, vec![Axis { stride, ..Axis::new(4, 1) }; 2]);
+    let mut fusion = Fusion::of(layer(2), &layer(2).operand_types()).unwrap();
+    let [pixel, filter] = [16, 128];
+    assert_eq!(fusion.least_bytes(), 4 * pixel + filter + 4 * pixel);
+    let sibling = fusion.push(layer(1), &[0, 1]).unwrap();
+    fusion.results.push(sibling);
+    assert_eq!(fusion.least_bytes(), 16 * pixel + filter + 20 * pixel);
+}
+
+#[test]
 fn the_normal_form_computes_the_same() {
     let ty = TensorType::new(F32, [3]);
     let mut fusion = Fusion::new(vec![ty.clone(); 3]);
