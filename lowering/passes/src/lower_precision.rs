@@ -7,17 +7,18 @@ use convoy_ir::{At, Builder, Failure, Fidelity, Location, Operation, Pass, Rewri
 use convoy_semantics::ElementType::{self, F32};
 use convoy_semantics::{
     Binary, Conversion, Convolution, Formula, Map, Op, Pad, Pool, PoolKind, ReduceKind, Scalar, ScalarOp,
-    ScatterKind, reference,
+    ScatterKind, Unary, reference,
 };
 use itertools::Itertools;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// Computes an f32 model's convolutions, and the activations between them, in f16 or bf16
 ///
 /// The pass is lossy, and no pipeline runs it unless asked. Arguments and results keep their types. Work on weights
 /// alone, such as batch norm's square root, is done in f32 and rounded once. Softmax, long sums, ops with a
 /// constant that the type cannot hold, and norms stay in f32: their statistics, the squares behind those, and the
-/// ops that apply them. It does best after `conv-simplify`.
+/// ops that apply them. So do exponentials, and the elementwise ops after one until they meet another activation, which
+/// keeps the tails of a sigmoid. It does best after `conv-simplify`.
 ///
 ///                                         %h = conv.convert %x : f32 -> f16
 ///     %0 = conv.forward %x, %w : f32  →   %0 = conv.forward %h, %w : f16
@@ -49,7 +50,8 @@ impl Pass for LowerPrecision {
         };
         erase_dead(ir);
         let norms = norms::find(ir);
-        let mut lowering = Lowering { narrow, narrowed: HashMap::new(), origins: HashMap::new() };
+        let mut lowering =
+            Lowering { narrow, narrowed: HashMap::new(), origins: HashMap::new(), wide: HashSet::new() };
         for operation in ir.operations() {
             let Some(op) = operation.op() else { continue };
             if let Some(&part) = norms.get(&operation) {
@@ -70,6 +72,8 @@ struct Lowering<'c> {
     narrowed: HashMap<Value<'c>, Value<'c>>,
     /// For each activation, the latest convolution behind it.
     origins: HashMap<Value<'c>, Location<'c>>,
+    /// The exponentials and the functions of them alone, whose values may be outside the narrow type's range.
+    wide: HashSet<Value<'c>>,
 }
 
 impl<'c> Lowering<'c> {
@@ -95,6 +99,18 @@ impl<'c> Lowering<'c> {
             _ => self.origin_among(&operands),
         };
         let Some(origin) = origin else { return Ok(None) };
+        let is_exponential = matches!(op, Op::Elementwise(ScalarOp::Unary(Unary::Exp | Unary::Expm1)));
+        let takes_wide = matches!(op, Op::Elementwise(_)) && operands.iter().any(|it| self.wide.contains(it));
+        if (is_exponential || takes_wide) && is_f32(operation.result()) {
+            let is_narrow = |operand| self.origins.contains_key(operand) && !self.wide.contains(operand);
+            if !is_exponential && operands.iter().any(is_narrow) {
+                let value = self.rounded(builder, rebuild(builder, operation, op, &operands)?)?;
+                return self.widened(builder, value, origin).map(Some);
+            }
+            self.wide.insert(operation.result());
+            self.origins.insert(operation.result(), origin);
+            return Ok(None);
+        }
         let lowered = self.lower_op(op.clone(), is_f32(operation.result())).at(operation.location())?;
         let in_range = self.attributes_fit(&op) && operands.iter().all(|&operand| self.fits(operand));
         if lowered.is_some() && !in_range {
@@ -110,10 +126,15 @@ impl<'c> Lowering<'c> {
         if !is_f32(operation.result()) {
             return Ok(Some(value));
         }
+        self.widened(builder, value, origin).map(Some)
+    }
+
+    /// A narrow activation in f32, for the ops that have not been lowered.
+    fn widened(&mut self, builder: Builder<'c>, value: Value<'c>, origin: Location<'c>) -> Built<'c> {
         let wide = builder.convert(value, Conversion::to(F32))?;
         self.narrowed.insert(wide, value);
         self.origins.insert(wide, origin);
-        Ok(Some(wide))
+        Ok(wide)
     }
 
     /// The op for narrow operands, unless it is one that stays in f32.

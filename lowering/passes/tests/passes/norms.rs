@@ -152,7 +152,7 @@ fn what_is_no_part_of_a_norm_is_lowered() {
     assert_eq!(count(|x| x.square().mean()), 4);
     assert_eq!(count(|x| x.with(Add, 3.0).with(Mul, 0.5)), 4);
     assert_eq!(count(|x| x.pooled().binary(Sub, x)), 4);
-    assert_eq!(count(|x| x.binary(Div, x.pooled().unary(Unary::Exp))), 5);
+    assert_eq!(count(|x| x.binary(Div, x.pooled().unary(Unary::Tanh))), 5);
     // Of the three ops before the norm's square, only the tanh has another use.
     let with_norm: Spelling = |x| {
         let x = x.unary(Unary::Tanh);
