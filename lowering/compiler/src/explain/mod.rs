@@ -152,6 +152,9 @@ fn describe<'c>(
     machine: &Machine,
 ) -> Result<Vec<(Operation<'c>, Explained)>, Failure<'c>> {
     let (mut found, mut pending) = (Vec::<(Operation, Explained)>::new(), Vec::new());
+    // A transpose back from channels-last carries the location of the convolution that it is due to.
+    let mut places = HashMap::<String, usize>::new();
+    let place = |op: Operation| op.location().to_string();
     for operation in function.body().operations() {
         let Ok(fusion) = operation.meaning() else { continue };
         let first = convolutions(&fusion).next();
@@ -159,15 +162,13 @@ fn describe<'c>(
             (Some(problem), _) => {
                 let mut explained =
                     explain_one(operation, &fusion, problem, machine).at(operation.location())?;
-                // A transpose back from channels-last carries the location of the convolution that it is due to.
                 for ((mover, result), moved) in pending.drain(..) {
-                    let is_read = operation.operands().contains(&result);
-                    let place = |op: Operation| op.location().to_string();
-                    match found.last_mut().filter(|(last, _)| !is_read && place(*last) == place(mover)) {
-                        Some((_, last)) => last.moves.push(moved),
+                    match places.get(&place(mover)).filter(|_| !operation.operands().contains(&result)) {
+                        Some(&earlier) => found[earlier].1.moves.push(moved),
                         None => explained.moves.push(Move { before: true, ..moved }),
                     }
                 }
+                places.insert(place(operation), found.len());
                 found.push((operation, explained));
             }
             (_, Some(op @ (Op::Pad(_) | Op::Slice(_) | Op::Transpose { .. }))) => {
@@ -192,8 +193,10 @@ fn describe<'c>(
             _ => {}
         }
     }
-    if let Some((_, last)) = found.last_mut() {
-        last.moves.extend(pending.into_iter().map(|(_, moved)| moved));
+    if let Some(last) = found.len().checked_sub(1) {
+        for ((mover, _), moved) in pending {
+            found[places.get(&place(mover)).map_or(last, |&earlier| earlier)].1.moves.push(moved);
+        }
     }
     Ok(found)
 }
