@@ -9,8 +9,8 @@
 
 // Three tiles of four slabs.
 // CHECK: tile.kernel chain blocks 6
-// UNEVEN: split_n is 3, but a layer has 4 slabs
-// NONE: split_n is 0, but a layer has 4 slabs
+// UNEVEN: split_n is 3, but must divide a layer's 4 slabs
+// NONE: split_n is 0, but must divide a layer's 4 slabs
 // RESIDENT: split_n takes no resident filters
 
 !narrow = tensor<1x150x16xf16>

@@ -1,6 +1,5 @@
 //! The expected time of a chain. Where it is in doubt it is too long, so that a chain is made only for a clear gain.
 
-use super::can_split;
 use super::kernel::ChainKernel;
 use super::layer::{Layer, Product};
 use super::pointwise::Pointwise;
@@ -38,7 +37,7 @@ fn pointwise(product: &Pointwise) -> Term {
 }
 
 /// The cycles that a layer adds to a part of a tile. An accumulating layer asks for its residual only after its main loop.
-fn layer(layer: &Layer, &ChainKernel { cooperative, parts, .. }: &ChainKernel, accumulates: bool) -> Term {
+fn layer(layer: &Layer, &ChainKernel { cooperative, split_n, .. }: &ChainKernel, accumulates: bool) -> Term {
     let tiling = layer.tiling();
     let staging = layer.staging(cooperative);
     let main = match &layer.product {
@@ -54,7 +53,7 @@ fn layer(layer: &Layer, &ChainKernel { cooperative, parts, .. }: &ChainKernel, a
         let bytes = tiling.m * tiling.n * staging.result.element.bytes();
         slab += Term::cycles("handover", HANDOVER + bytes as f64 / 128.0);
     }
-    (Term::factor("slabs", (layer.slabs() / parts) as f64) * slab.named("slab")).named("layer")
+    (Term::factor("slabs", (layer.slabs() / split_n) as f64) * slab.named("slab")).named("layer")
 }
 
 /// The bytes of a GEMM's image that it reads.
@@ -97,8 +96,8 @@ pub fn time(problem: &ConvolutionChain, arranged: &[Arranged], kernel: &ChainKer
     let tile = Term::factor("stalls", if is_cramped { 1.25 } else { 1.0 }) * tile;
     let cycles = waves.clone() * tile + cycles::filling(filters(true));
     let mut time = roofline::launch(cycles, traffic(problem, arranged));
-    // They compete with the tensors for the cache's bandwidth. Where every layer reads an image, its main loop counts that.
-    if filters(false) > 0 && !can_split(problem) {
+    if filters(false) > 0 && kernel.split_n == 1 {
+        // All blocks ask the cache for the same lines at once, which those with different slabs do not.
         let streaming = waves * Term::cycles("for a tile", filters(false) as f64 / CACHE_RATE);
         time += roofline::time_of(streaming).named("streamed filters");
     }

@@ -9,8 +9,8 @@ use itertools::{Itertools, izip};
 pub struct ChainKernel {
     pub layers: Vec<Layer>,
     pub cooperative: usize,
-    /// Each has an even share of every layer's slabs.
-    pub parts: usize,
+    /// The parts of a tile.
+    pub split_n: usize,
     pub accumulates: bool,
 }
 
@@ -28,7 +28,7 @@ impl ChainKernel {
     /// The parts of all tiles. Neighbours share their rows.
     pub fn items(&self) -> usize {
         let first = self.layers[0].tiling();
-        first.gemm.m().div_ceil(first.m) * self.parts
+        first.gemm.m().div_ceil(first.m) * self.split_n
     }
 
     /// A layer's tiling with the first one's windows, which halo tiles number with gaps.

@@ -37,7 +37,7 @@ pub struct Chain {
     /// The last layer holds all its sums in registers, and takes the slabs of the one before as they come.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     accumulate: bool,
-    /// The parts that a tile's slabs are dealt out to, for as many blocks to take.
+    /// The blocks that share a tile, each with an even part of every layer's slabs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     split_n: Option<usize>,
     /// How many of the last layers keep their filters in shared memory.
@@ -93,7 +93,7 @@ impl Solver for Chain {
     const NAME: &str = "chain";
     type Problem = ConvolutionChain;
 
-    /// Only dense 1×1 layers have been seen to gain, with work for each multiprocessor.
+    /// Only dense 1×1 layers have been seen to gain. Unless blocks can share a tile, each multiprocessor needs one.
     fn is_ahead_of_cudnn(problem: &ConvolutionChain, _: &Machine) -> bool {
         let pixels = if can_split(problem) { 0 } else { 128 * Gpu::H100.multiprocessors };
         problem.layers.iter().all(|layer| match &layer.op {

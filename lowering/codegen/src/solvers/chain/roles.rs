@@ -71,14 +71,14 @@ impl Roles<'_> {
     /// Writes `body` for each tile that the block has a part of, with that part.
     fn for_tiles(&self, body: impl FnOnce(Index, Index)) {
         let grid = self.w.grid();
-        let parts = self.kernel.parts;
+        let parts = self.kernel.split_n;
         let bounds = [grid.block().into(), grid.blocks.into(), grid.started().into()];
         self.w.for_range("tile", bounds, |item| body(&item / parts, &item % parts));
     }
 
     /// Writes `body` for each of a layer's slabs in a part.
     fn for_slabs(&self, layer: &Layer, part: &Index, body: impl FnOnce(Index)) {
-        let count = layer.slabs() / self.kernel.parts;
+        let count = layer.slabs() / self.kernel.split_n;
         self.w.repeat("slab", count, |nth| body(part * count + nth));
     }
 

@@ -81,11 +81,14 @@ impl Chain {
             }
             layers.push(layer);
         }
-        let parts = self.split_n.unwrap_or(1);
+        let split_n = self.split_n.unwrap_or(1);
         for slabs in layers.iter().map(Layer::slabs) {
-            ensure!(slabs.is_multiple_of(parts), "split_n is {parts}, but a layer has {slabs} slabs");
+            ensure!(
+                slabs.is_multiple_of(split_n),
+                "split_n is {split_n}, but must divide a layer's {slabs} slabs"
+            );
         }
-        let mut kernel = ChainKernel { layers, cooperative, parts, accumulates: self.accumulate };
+        let mut kernel = ChainKernel { layers, cooperative, split_n, accumulates: self.accumulate };
         self.validate_registers(&kernel)?;
         self.deal_stages(&mut kernel)?;
         Ok(kernel)

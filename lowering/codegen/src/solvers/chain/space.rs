@@ -3,7 +3,7 @@
 use super::{Chain, can_split};
 use crate::gemm::{Arranged, Arrangement, Halos};
 use convoy_bundle::Gpu;
-use convoy_semantics::ConvolutionChain;
+use convoy_semantics::{ChainLayer, ConvolutionChain};
 use itertools::{Itertools, iproduct, izip};
 use num_integer::gcd;
 
@@ -43,6 +43,13 @@ pub fn schedules(problem: &ConvolutionChain, arranged: &[Arranged], arrangement:
             && crate::gemm::warpgroups::validate_accumulator([tile_m / cooperative, widest], cooperative)
                 .is_err()
         {
+            continue;
+        }
+        // With a residual in registers too, the widest slab spills on its way to shared memory.
+        let spills = |(at, layer): (usize, &ChainLayer)| {
+            widths[at] == 256 && layer.residual.is_some() && problem.readers(at).next().is_some()
+        };
+        if problem.layers.iter().enumerate().any(spills) {
             continue;
         }
         let dims = Halos::dims_within(sweeps, tile_m);
