@@ -120,7 +120,7 @@ class Quantize(unittest.TestCase):
     def test_a_residual_network_takes_a_kernel_for_each_layer(self) -> None:
         for to, (element, _) in TYPES.items():
             self.quantize(model(RESIDUAL), to=to)
-            steps = self.convoy("inspect out.mlir --backend nvptx --candidates 1")
+            steps = self.convoy("inspect out.mlir --backend nvptx --candidates 1 --no-chains")
             # Besides the layers there are the argument's conversion, the pool and the flattening.
             written = re.findall(r"writes tensor<(?:\d+x)+(\w+)>", steps)
             # FP8 leaves the argument and the shortcut in f16.
