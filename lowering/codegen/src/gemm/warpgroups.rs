@@ -1,5 +1,6 @@
 //! The two sides of a warp-specialized main loop: a producer thread fills stages, and warpgroups multiply them.
 
+use crate::generic::spread::even_share;
 use crate::target::Machine;
 use anyhow::{Result, ensure};
 use convoy_bundle::{Gpu, Target};
@@ -121,6 +122,6 @@ pub fn widths<const COUNT: usize>(gemm: &ImplicitGemm, limits: [usize; COUNT]) -
         // A tile's row is whole sectors of the result, since a part of one is slow to write.
         false => &[16.max(32 / bytes)],
     };
-    let even = |(&multiple, most): (&usize, usize)| n.div_ceil(n.div_ceil(most)).next_multiple_of(multiple);
+    let even = |(&multiple, most): (&usize, usize)| even_share(n, most).next_multiple_of(multiple);
     multiples.iter().cartesian_product(limits).map(even).unique().collect()
 }

@@ -43,6 +43,11 @@ pub fn lanes_for(machine: &Machine, size: usize, element: ElementType) -> usize 
     fit(machine.is_gpu(), size, full_lanes(machine, element))
 }
 
+/// The size of a share, if `all` is dealt out evenly to as few shares as have `most` each or less.
+pub fn even_share(all: usize, most: usize) -> usize {
+    all.div_ceil(all.div_ceil(most))
+}
+
 fn full_lanes(machine: &Machine, element: ElementType) -> usize {
     // A CPU computes in 32 bits or more, and two registers at a time hide an instruction's latency.
     let bytes = element.bytes();

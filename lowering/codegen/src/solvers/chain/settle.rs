@@ -16,7 +16,7 @@ use itertools::{Itertools, izip};
 /// More than this only lengthen the start of a kernel.
 const MOST_STAGES: usize = 16;
 /// The most columns of an accumulator.
-const WIDEST: usize = 256;
+pub(super) const WIDEST: usize = 256;
 
 impl Chain {
     /// The columns in a slab of each layer.

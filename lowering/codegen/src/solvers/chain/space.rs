@@ -1,5 +1,6 @@
 //! The schedules that are worth ranking.
 
+use super::settle::WIDEST;
 use super::{Chain, can_split};
 use crate::gemm::{Arranged, Arrangement, Halos};
 use convoy_bundle::Gpu;
@@ -47,7 +48,7 @@ pub fn schedules(problem: &ConvolutionChain, arranged: &[Arranged], arrangement:
         }
         // With a residual in registers too, the widest slab spills on its way to shared memory.
         let spills = |(at, layer): (usize, &ChainLayer)| {
-            widths[at] == 256 && layer.residual.is_some() && problem.readers(at).next().is_some()
+            widths[at] == WIDEST && layer.residual.is_some() && problem.readers(at).next().is_some()
         };
         if problem.layers.iter().enumerate().any(spills) {
             continue;

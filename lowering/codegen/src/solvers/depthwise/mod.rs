@@ -7,6 +7,7 @@ mod slide;
 mod span;
 mod tile;
 
+use crate::generic::spread::even_share;
 use crate::generic::window::reaches;
 use crate::kernel::WIDEST_ACCESS;
 use crate::plan::{Plan, Resolved, Slot, Solver};
@@ -143,11 +144,7 @@ impl Solver for Depthwise {
                 Some(dim) if dim >= looped => {
                     let period = span::period(&problem.axes[dim], direction);
                     let periods = Span::looped(&problem.axes[dim], direction).results.div_ceil(period);
-                    lengths
-                        .iter()
-                        .map(|&most| periods.div_ceil(periods.div_ceil(most)) * period)
-                        .dedup()
-                        .collect()
+                    lengths.iter().map(|&most| even_share(periods, most) * period).dedup().collect()
                 }
                 _ => vec![1],
             };

@@ -13,6 +13,7 @@ mod runs;
 pub use pooled::Pooled;
 
 use crate::gemm::{Arranged, Sink, Tiling};
+use crate::generic::spread::even_share;
 use crate::kernel::{Port, View};
 use crate::lower_tile::Plateau;
 use crate::plan::{Plan, Resolved, Slot, Solver};
@@ -118,7 +119,7 @@ impl Solver for Direct {
     }
 
     fn space(problem: &Convolution, machine: &Machine) -> Vec<Self> {
-        let even = |most| problem.filters.div_ceil(problem.filters.div_ceil(most)).next_multiple_of(16);
+        let even = |most| even_share(problem.filters, most).next_multiple_of(16);
         // The smallest comes last, since its refusal is the one to report if none fits.
         let shapes = [(12, 1), (8, 2), (8, 1), (4, 3), (4, 4), (4, 2)];
         iproduct!([192, 96, 64, 32].map(even).into_iter().unique(), [64, 32, 16], shapes)

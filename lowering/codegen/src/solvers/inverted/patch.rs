@@ -9,6 +9,7 @@
 //! result column  0 1   2 3   4 5   …   ·  ·        column 1 needs input columns 1, 2 and 3
 //! ```
 
+use crate::generic::spread::even_share;
 use anyhow::{Result, ensure};
 use convoy_semantics::{Axis, Convolution};
 
@@ -43,7 +44,7 @@ impl Patch {
     pub fn new(depthwise: &Convolution, rows: usize) -> Self {
         let [down, across] = [depthwise.axes[0], depthwise.axes[1]];
         let most = (2 * GROUPS * across.stride - across.taps) / across.stride + 1;
-        let columns = across.output().div_ceil(across.output().div_ceil(most));
+        let columns = even_share(across.output(), most);
         Self { down, across, batch: depthwise.batch, rows, columns }
     }
 

@@ -3,6 +3,7 @@
 mod kernel;
 
 use super::{Direct, cost, validate_room};
+use crate::generic::spread::even_share;
 use crate::kernel::{Port, View};
 use crate::lower_tile::Plateau;
 use crate::plan::{Plan, Resolved, Slot, Solver};
@@ -93,9 +94,8 @@ impl Solver for Pooled {
     fn space(problem: &PooledConvolution, machine: &Machine) -> Vec<Self> {
         let filters = problem.convolution.filters;
         let height = problem.pool.axes[1].output();
-        let even = |all: usize, most: usize| all.div_ceil(all.div_ceil(most));
-        let widths = [96, 64, 32].map(|most| even(filters, most).next_multiple_of(16));
-        let segments = [1, 2, 4, 7, 14, 28, 64].map(|most| even(height, most));
+        let widths = [96, 64, 32].map(|most| even_share(filters, most).next_multiple_of(16));
+        let segments = [1, 2, 4, 7, 14, 28, 64].map(|most| even_share(height, most));
         iproduct!(widths.into_iter().unique(), [4, 3, 2, 1], segments.into_iter().unique().collect_vec())
             .map(|(tile_n, blocks, segment)| Self { tile_n, blocks, segment })
             .filter(|own| {
