@@ -19,7 +19,7 @@ use anyhow::{Result, ensure};
 use convoy_bundle::{Gpu, Roofline, Target};
 use convoy_codegen::{LoneOp, Machine, fusion_refusals, lone_ops, outline, refusals};
 use convoy_ir::{At, Diagnostic, Failure, Function, Module, Operation, exec::Header};
-use convoy_semantics::{ColumnReductions, Convolution, Fusion, Op, ScalarOp, TensorType};
+use convoy_semantics::{ColumnReductions, Convolution, Fusion, Op, ScalarOp};
 use itertools::Itertools;
 use serde::Serialize;
 use std::collections::HashMap;
@@ -239,15 +239,8 @@ fn explain_one(
     problem: &Convolution,
     machine: &Machine,
 ) -> Result<Explained> {
-    let (refused, bytes) = if fusion.as_op().is_some() {
-        (refusals(problem, machine), problem.least_bytes())
-    } else {
-        let tensors = [fusion.arguments.clone(), fusion.result_types()].concat();
-        (
-            fusion_refusals(fusion, machine),
-            tensors.iter().map(TensorType::bytes).fold(0, usize::saturating_add),
-        )
-    };
+    let refused =
+        if fusion.as_op().is_some() { refusals(problem, machine) } else { fusion_refusals(fusion, machine) };
     let refused = refused.into_iter().map(|(solver, reason)| Refusal { solver, reason });
     Ok(Explained {
         location: operation.location().verbatim(),
@@ -258,7 +251,7 @@ fn explain_one(
         candidates: candidates(operation, machine)?,
         refusals: refused.collect(),
         operations: convolutions(fusion).map(Convolution::operations).sum(),
-        bytes,
+        bytes: fusion.least_bytes(),
         floor: Gpu::of(machine.target).map(|gpu| Roofline::of(fusion, &gpu, machine.allow_tf32).floor()),
     })
 }
